@@ -1,0 +1,1 @@
+"""The perceptron and its loss functions in JAX."""

@@ -1,0 +1,1 @@
+"""Choosing a winner, intervals, separability and margins."""
