@@ -1,0 +1,104 @@
+"""Assemble decoded columns into `x`, a block of rows at a time, checking every value."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from perceptron_jax.data import limits
+from perceptron_jax.data.schema import Feature
+from perceptron_jax.data.table import Table
+from perceptron_jax.errors import UsageError
+
+_MIN_BLOCK_ROWS = 1_024
+_MIN_STEPS = 100
+
+
+class Encoded(NamedTuple):
+    """A feature's values in every row: numbers, or indices into its categories.
+
+    An index of -1 is a gap, and one past the last category is a label not seen in training.
+    """
+
+    feature: Feature
+    position: int
+    values: np.ndarray
+
+
+def float_type(dtype: DTypeLike) -> np.dtype:
+    """The floating type that `dtype` names."""
+    for candidate in map(np.dtype, ("float32", "float64")):
+        if dtype in (candidate.name, candidate, candidate.type):
+            return candidate
+    raise UsageError(f"--dtype must be float32 or float64, not {dtype!r}.")
+
+
+def build_matrix(
+    table: Table,
+    encoded: Sequence[Encoded],
+    dtype: np.dtype,
+    *,
+    allow_gaps: bool = True,
+    digest: Callable[[memoryview], None] | None = None,
+) -> np.ndarray:
+    """The C-contiguous [rows, features] matrix. `digest` is fed its values before rounding."""
+    edges = np.cumsum([0, *(len(column.feature.encoded_names) for column in encoded)]).tolist()
+    limits.check_size(f"{table.name}, encoded,", len(table), edges[-1], dtype.itemsize)
+    largest = min(float(np.finfo(dtype).max), limits.MAX_MAGNITUDE)
+    x = np.empty((len(table), edges[-1]), dtype)
+    for rows in limits.row_blocks(len(x), edges[-1], at_least=_MIN_BLOCK_ROWS):
+        block = np.empty((edges[-1], rows.stop - rows.start))
+        for (feature, _, values), start, stop in zip(encoded, edges, edges[1:], strict=False):
+            if feature.categories is None:
+                block[start] = values[rows]
+            else:
+                one_hot = values[rows] == np.arange(stop - start)[:, None]
+                block[start:stop] = np.where(values[rows] < 0, np.nan, one_hot)
+
+        # One spelling of zero and of NaN, so that equal rows have equal bytes.
+        block += 0.0
+        if not (-largest <= block.min() and block.max() <= largest):
+            gaps = np.isnan(block)
+            if (np.abs(block) > largest).any() or not allow_gaps:
+                for _, position, values in encoded:
+                    check_finite(table, position, values, largest, allow_gaps)
+            block[gaps] = np.nan
+        x[rows] = block.T
+        if digest is not None:
+            digest(block.data)
+    return x
+
+
+def check_finite(
+    table: Table, position: int, values: np.ndarray, largest: float, allow_gaps: bool = False
+) -> None:
+    """Name the first cell of a column that is infinite, too large, or a forbidden gap."""
+    magnitudes = np.abs(values, dtype=np.float64)
+    bad = magnitudes > largest if allow_gaps else ~(magnitudes <= largest)
+    if not bad.any():
+        return
+    row = int(np.argmax(bad))
+    place, value = table.where(position, row), float(values[row])
+    if not np.isfinite(value):
+        raise UsageError(f"{place} is {value}. Replace the value or remove the row.")
+    remedy = ", or use --dtype=float64" if abs(value) <= limits.MAX_MAGNITUDE else ""
+    raise UsageError(f"{place} is {value:g}, past the limit of {largest:.1e}. Rescale it{remedy}.")
+
+
+def check_resolution(encoded: Sequence[Encoded], x: np.ndarray) -> None:
+    """Refuse a column whose variation was lost in rounding to float32, as in 1e9 + noise."""
+    if x.dtype == np.float64:
+        return
+    for feature, _, values in encoded:
+        if feature.categories is not None or np.can_cast(values.dtype, x.dtype):
+            continue
+        low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+        step = float(np.spacing(np.float32(max(abs(low), abs(high)))))
+        if 0 < high - low < _MIN_STEPS * max(step, float(np.finfo(np.float32).tiny)):
+            if np.array_equal(values.astype(np.float32), values, equal_nan=True):
+                continue
+            raise UsageError(
+                f"Column {feature.name!r} varies by only {high - low:.3g} around {low:.6g}, which "
+                "float32 cannot resolve. Use --dtype=float64, subtract the offset, or --ignore it."
+            )

@@ -1,0 +1,208 @@
+"""The form that every reader returns: named columns of numbers or of text."""
+
+import dataclasses
+import difflib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from perceptron_jax.data import cells
+from perceptron_jax.errors import UsageError
+
+ColumnRef = str | int
+"""A column's name, or its 0-based position."""
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """A column of numbers, NaN where missing, and the style they were written in."""
+
+    values: np.ndarray
+    style: str = cells.PLAIN
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def missing(self) -> np.ndarray:
+        """Which rows have no value."""
+        return np.isnan(self.values)
+
+    def take(self, rows: np.ndarray) -> "Numbers":
+        """The column at the given rows."""
+        return Numbers(self.values[rows], self.style)
+
+
+@dataclass(frozen=True)
+class Text:
+    """A column of text: its distinct cells, and each row's index into them (-1 if missing)."""
+
+    levels: Sequence[str]
+    codes: np.ndarray
+
+    @classmethod
+    def of(cls, values: Iterable[str | None]) -> "Text":
+        """Index the cells in order of first appearance."""
+        seen: dict[str | None, int] = {}
+        codes = np.array([seen.setdefault(value, len(seen)) for value in values], np.int32)
+        levels = [level or "" for level in seen]
+        present = np.array([not cells.is_missing(level) for level in levels], bool)
+        return cls(levels, codes)._only(present)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def missing(self) -> np.ndarray:
+        """Which rows have no value."""
+        return self.codes < 0
+
+    def counts(self) -> np.ndarray:
+        """How many rows hold each level."""
+        return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
+
+    def spread(self, per_level: np.ndarray, missing: float) -> np.ndarray:
+        """Turn one value per level into one value per row."""
+        return np.append(per_level, np.array(missing, per_level.dtype))[self.codes]
+
+    def take(self, rows: np.ndarray) -> "Text":
+        """The column at the given rows, without the levels that no longer occur."""
+        taken = Text(self.levels, self.codes[rows])
+        return taken._only(taken.counts() > 0)
+
+    def _only(self, wanted: np.ndarray) -> "Text":
+        new_codes = np.where(wanted, np.cumsum(wanted) - 1, -1).astype(np.int32)
+        levels = [self.levels[level] for level in np.flatnonzero(wanted).tolist()]
+        return Text(levels, self.spread(new_codes, -1))
+
+
+Column = Numbers | Text
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What a reader is told. The first five are flags, and None leaves each to be detected."""
+
+    header: bool | None = None
+    skip: int | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    sheet: str | None = None
+    target: ColumnRef | None = None  # Its spelling is kept if it looks like labels.
+    as_text: Sequence[ColumnRef] = ()  # Columns whose spelling is always kept.
+    known_names: Sequence[str] = ()  # Column names of the table that a model was trained on.
+    known_header: bool = True  # Whether that table had a header.
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise UsageError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.skip is not None and self.skip < 0:
+            raise UsageError(f"--skip counts lines, so it cannot be {self.skip}.")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns as they were read, before any is chosen as a target or a feature."""
+
+    name: str
+    names: Sequence[str]
+    columns: Sequence[Column]
+    row_numbers: np.ndarray  # 1-based, counting data rows of the source.
+    has_header: bool = True
+    notes: Sequence[str] = ()
+    target: int | None = None  # Where the format itself says which column is the target.
+    matrix: bool = False  # Already a design matrix: no column is left out, no gap is allowed.
+    sparse: bool = False  # A column that is absent is all zeros.
+    decimal_commas: bool = False  # Some cell can only be a number with a decimal comma.
+    toy: bool = False
+
+    @classmethod
+    def of(
+        cls, name: str, header: Sequence[str] | None, columns: Sequence[Column], **fields: object
+    ) -> "Table":
+        """Build a table, naming the columns that have no name and numbering the rows."""
+        if not columns or not len(columns[0]):
+            raise UsageError(f"{name} has no data rows.")
+        names = column_names([""] * len(columns) if header is None else header)
+        table = cls(name, names, columns, np.arange(1, len(columns[0]) + 1), header is not None)
+        return dataclasses.replace(table, **fields)  # type: ignore[arg-type]
+
+    def __len__(self) -> int:
+        return len(self.row_numbers)
+
+    def is_unnamed(self, position: int) -> bool:
+        """Whether the source gave this column no name."""
+        return self.names[position] == f"column_{position}"
+
+    def filled_width(self) -> int:
+        """The number of columns, less the empty ones that trailing separators leave."""
+        width = len(self.columns)
+        while width > 1 and self.is_unnamed(width - 1) and self.columns[width - 1].missing().all():
+            width -= 1
+        return width
+
+    def take(self, rows: np.ndarray) -> "Table":
+        """The table at the rows where the mask `rows` is true."""
+        if rows.all():
+            return self
+        columns = [column.take(rows) for column in self.columns]
+        return dataclasses.replace(self, columns=columns, row_numbers=self.row_numbers[rows])
+
+    def with_note(self, note: str) -> "Table":
+        """The table with one more line on how it was read."""
+        return dataclasses.replace(self, notes=(*self.notes, note))
+
+    def find(self, ref: ColumnRef, flag: str) -> int:
+        """The position of the column that the user named in `flag`."""
+        position = locate(self.names, ref)
+        if position is not None:
+            return position
+        close = difflib.get_close_matches(str(ref), self.names, n=1)
+        hint = f" Did you mean {close[0]!r}?" if close else ""
+        raise UsageError(
+            f"{flag}: {self.name} has no single column {ref!r}.{hint}\n"
+            f"Give a position from 0 to {len(self.names) - 1}, or one of {listing(self.names, 20)}."
+        )
+
+    def where(self, position: int, row: int) -> str:
+        """Name a cell for a message."""
+        return f"{self.name}, row {self.row_numbers[row]}, column {self.names[position]!r}"
+
+
+def column_names(header: Sequence[str]) -> list[str]:
+    """Distinct names: a blank one becomes `column_POSITION`, a repeat `NAME_POSITION`."""
+    names: dict[str, None] = {}
+    for position, cell in enumerate(header):
+        name = " ".join(cell.split()) or f"column_{position}"
+        while name in names:
+            name = f"{name}_{position}"
+        names[name] = None
+    return list(names)
+
+
+def locate_name(names: Sequence[str], name: str) -> int | None:
+    """The position of `name`, or of the only name that differs from it by case or spaces."""
+    if name in names:
+        return names.index(name)
+    key = cells.name_key(name)
+    similar = [position for position, other in enumerate(names) if cells.name_key(other) == key]
+    return similar[0] if len(similar) == 1 else None
+
+
+def locate(names: Sequence[str], ref: ColumnRef) -> int | None:
+    """The position that `ref` stands for. Digits are a name first, and a position second."""
+    if isinstance(ref, str):
+        position = locate_name(names, ref)
+        if position is not None or not ref.strip().removeprefix("-").isdecimal():
+            return position
+    return int(ref) % len(names) if -len(names) <= int(ref) < len(names) else None
+
+
+def listing(items: Sequence[str], limit: int = 8) -> str:
+    """Join the first few items for a message, and count the rest."""
+    rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun: '1 row', '1,200 rows'."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
