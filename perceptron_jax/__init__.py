@@ -1,1 +1,49 @@
-"""The perceptron and its loss functions in JAX."""
+"""The perceptron and its loss functions in JAX.
+
+Importing this package changes no JAX setting, and imports JAX only when a name needs it.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from perceptron_jax.errors import UsageError
+from perceptron_jax.runtime import use_all_cores
+
+if TYPE_CHECKING:
+    from perceptron_jax.library import run_sweep
+    from perceptron_jax.losses import LOSSES, Loss
+    from perceptron_jax.models import Model, Perceptron, dense
+    from perceptron_jax.optimizers import OPTIMIZERS, SCHEDULES
+    from perceptron_jax.status import STATUSES
+    from perceptron_jax.sweep.runs import Runs
+
+__all__ = [
+    "LOSSES",
+    "OPTIMIZERS",
+    "SCHEDULES",
+    "STATUSES",
+    "Loss",
+    "Model",
+    "Perceptron",
+    "Runs",
+    "UsageError",
+    "dense",
+    "run_sweep",
+    "use_all_cores",
+]
+
+_HOMES = {
+    "library": ("run_sweep",),
+    "losses": ("LOSSES", "Loss"),
+    "models": ("Model", "Perceptron", "dense"),
+    "optimizers": ("OPTIMIZERS", "SCHEDULES"),
+    "status": ("STATUSES",),
+    "sweep.runs": ("Runs",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

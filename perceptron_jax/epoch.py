@@ -1,0 +1,173 @@
+"""Passes over the data by one tile of runs: an epoch of training, a measurement, a gradient."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+
+from perceptron_jax import batches, metrics
+from perceptron_jax.batches import Batch, Block, Data, Stream
+from perceptron_jax.layout import Layout
+from perceptron_jax.learner import Learner, Settings
+from perceptron_jax.models import Params
+from perceptron_jax.optimizers import Schedule
+from perceptron_jax.order import row_at
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """Everything static about a run. One recipe and one layout make one compiled program.
+
+    Attributes:
+        batch_size: rows to a step, or 0 for all of them.
+        keep: which weights a run reports: "last", "average" or "pocket".
+        ragged: some folds take fewer steps to an epoch than others.
+        parts: into how many parts the held-out rows are grouped.
+    """
+
+    learner: Learner
+    batch_size: int
+    order: str
+    schedule: Schedule | None
+    keep: str
+    stop_early: bool
+    ragged: bool
+    parts: int
+
+
+class Weights(NamedTuple):
+    """What a step changes. `average` is the mean of the weights after each step so far."""
+
+    params: Params
+    optimizer: optax.OptState
+    average: Params | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Tile:
+    """Runs that train in step, while their program is traced. Arrays are in `layout`."""
+
+    recipe: Recipe
+    layout: Layout
+    data: Data
+    stream: Stream
+    settings: Settings
+    epochs: Array
+
+    def trainer(self) -> Callable[[Weights, Array], Weights]:
+        """The function that takes weights through the epoch of a given number."""
+        if self.recipe.batch_size:
+            return self._minibatch_epoch
+        if self._blocks > 1:
+            return self._blockwise_step
+        batch = self.layout.map(_as_mean)(self._block(jnp.int32(0)).batch, self._count)
+        step = self.layout.map(self.recipe.learner.step)
+        return lambda weights, epoch: self._step(step, weights, batch, self.layout.share(epoch), 1)
+
+    def measure(self, params: Params) -> metrics.Sums:
+        measure = functools.partial(metrics.measure, self.recipe.learner, parts=self.recipe.parts)
+        return self._sum_blocks(lambda block: self.layout.map(measure)(params, block))
+
+    def gradient(self, params: Params) -> tuple[Array, Params]:
+        """The objective on all training rows, and its gradient."""
+
+        def part(params: Params, batch: Batch, count: Array, settings: Settings) -> Any:
+            penalties = {name: settings[name] / self._blocks for name in {"l1", "l2"} & {*settings}}
+            objective = jax.value_and_grad(self.recipe.learner.objective)
+            return objective(params, _as_mean(batch, count), penalties)
+
+        mapped, count = self.layout.map(part), self._count
+        return self._sum_blocks(lambda block: mapped(params, block.batch, count, self.settings))
+
+    def _minibatch_epoch(self, weights: Weights, epoch: Array) -> Weights:
+        """Gather a few batches, step through them, and repeat."""
+        layout, size, span = self.layout, self.recipe.batch_size, self.layout.gather_steps
+        count, longest = self._count, -(-self.data.longest // size)
+        steps = (count + size - 1) // size if self.recipe.ragged else longest
+        padded = self.recipe.ragged or (layout.fixed_loops and longest % span != 0)
+        done = layout.share(epoch) * jnp.asarray(steps, self.data.x.dtype)
+        learn = layout.map(self.recipe.learner.step)
+
+        def through_span(index: Array, weights: Weights) -> Weights:
+            first = index * span
+            places = layout.share(first * size + jnp.arange(span * size).reshape(span, size))
+            limit, seed = layout.lift(count, places), layout.lift(self.stream.seed, places)
+            rows = row_at(self.recipe.order, jnp.minimum(places, limit - 1), limit, seed, epoch)
+            gather = functools.partial(batches.gather, self.data)
+            gathered = layout.map(gather)(self.stream, rows, places < limit)
+
+            def step(offset: Array, weights: Weights) -> Weights:
+                batch = layout.index(gathered, offset)
+                stepped = self._step(learn, weights, batch, done + (first + offset), steps)
+                if padded:
+                    return layout.select(layout.share(first + offset) < steps, stepped, weights)
+                return stepped
+
+            fixed = layout.fixed_loops or longest % span == 0
+            return lax.fori_loop(
+                0, span if fixed else jnp.minimum(span, longest - first), step, weights
+            )
+
+        return lax.fori_loop(0, -(-longest // span), through_span, weights)
+
+    def _blockwise_step(self, weights: Weights, epoch: Array) -> Weights:
+        """One full-batch step, with the gradient summed over blocks that fit in the cache."""
+        descend = self.layout.map(self.recipe.learner.descend)
+        grads = self.gradient(weights.params)[1]
+        return self._step(descend, weights, grads, self.layout.share(epoch), 1)
+
+    def _step(
+        self, learn: Callable[..., Any], weights: Weights, lesson: Any, done: Array, steps: Any
+    ) -> Weights:
+        """Learn from a batch or a gradient, after `done` steps at `steps` to an epoch."""
+        settings, done = self.settings, done.astype(self.data.x.dtype)
+        if self.recipe.schedule is not None:
+            progress = done / (self.epochs.astype(done.dtype) * steps)
+            factor = self.layout.map(self.recipe.schedule)(progress)
+            settings = {**settings, "learning_rate": settings["learning_rate"] * factor}
+        params, optimizer = learn(weights.params, weights.optimizer, lesson, settings)
+        average = weights.average
+        if average is not None:
+            average = self.layout.map(_running_mean)(average, params, done + 1)
+        return like(weights, Weights(params, optimizer, average))
+
+    @property
+    def _count(self) -> Array:
+        return self.layout.map(functools.partial(batches.train_count, self.data))(self.stream)
+
+    @property
+    def _blocks(self) -> int:
+        return -(-self.data.rows // self.layout.block_rows)
+
+    def _block(self, index: Array) -> Block:
+        size = self.layout.block_rows
+        return self.layout.map(lambda s: batches.block(self.data, s, index, size))(self.stream)
+
+    def _sum_blocks(self, function: Callable[[Block], Any]) -> Any:
+        if self._blocks == 1:
+            return function(self._block(jnp.int32(0)))
+        term = jax.jit(lambda index: function(self._block(index)))  # Traced once for both uses.
+        zeros = jax.tree.map(jnp.zeros_like, term.eval_shape(jnp.int32(0)))
+
+        def add(total: Any, index: Array) -> tuple[Any, None]:
+            return jax.tree.map(jnp.add, total, term(index)), None
+
+        return lax.scan(add, zeros, jnp.arange(self._blocks, dtype=jnp.int32))[0]
+
+
+def like(model: Any, tree: Any) -> Any:
+    """`tree` with the shapes and types of `model`, as a loop's carry must keep."""
+    return jax.tree.map(lambda m, a: jnp.broadcast_to(a, m.shape).astype(m.dtype), model, tree)
+
+
+def _as_mean(batch: Batch, count: Array) -> Batch:
+    return batch._replace(weight=batch.weight / count.astype(batch.weight.dtype))
+
+
+def _running_mean(mean: Params, params: Params, count: Array) -> Params:
+    return jax.tree.map(lambda old, new: old + (new - old) / count, mean, params)

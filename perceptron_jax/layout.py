@@ -1,0 +1,107 @@
+"""Where the runs of one tile sit in memory.
+
+A tile is `streams` × `members` runs trained in step. The members of a stream see the same rows
+in the same order, so they share each batch. Every array of a tile carries both axes, with
+length 1 where its value is shared along one.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from perceptron_jax.lanes import vmap_last
+
+
+class Layout(NamedTuple):
+    """The shape of a tile. It changes how fast a run is, never what it computes.
+
+    Attributes:
+        streams: how many sequences of batches the tile holds.
+        members: how many runs share each.
+        runs_last: arrays are [..., members, streams], which suits small steps. Otherwise they
+            are [streams, members, ...], which suits large matrix products.
+        gather_steps: how many batches are fetched at a time.
+        block_rows: how many rows a pass over the data takes at a time.
+        fixed_loops: pad loops to a fixed length. A GPU reports to the host on every turn of a
+            loop whose length it must compute.
+    """
+
+    streams: int = 1
+    members: int = 1
+    runs_last: bool = False
+    gather_steps: int = 1
+    block_rows: int = 1024
+    fixed_loops: bool = False
+
+    def map(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Turn a function of one run into a function of the tile."""
+        vmap = vmap_last if self.runs_last else _vmap_first
+        return vmap(vmap(function))
+
+    def share(self, array: Any) -> Array:
+        """One value for all the runs."""
+        return jnp.expand_dims(array, (-2, -1) if self.runs_last else (0, 1))
+
+    def arrange(self, tree: Any) -> Any:
+        """From [streams, members, ...], in which tiles are stored, to this layout."""
+        if not self.runs_last:
+            return tree
+        return jax.tree.map(lambda a: jnp.moveaxis(a, (0, 1), (-1, -2)), tree)
+
+    def restore(self, tree: Any) -> Any:
+        """The inverse of `arrange`."""
+        if not self.runs_last:
+            return tree
+        return jax.tree.map(lambda a: jnp.moveaxis(a, (-1, -2), (0, 1)), tree)
+
+    def lift(self, scalars: Array, like: Array) -> Array:
+        """Per-run scalars, ready to broadcast against the per-run arrays `like`."""
+        extra = range(like.ndim - 2) if self.runs_last else range(2, like.ndim)
+        return jnp.expand_dims(scalars, extra)
+
+    def index(self, tree: Any, position: Array) -> Any:
+        """`array[position]` for each run's arrays."""
+        axis = 0 if self.runs_last else 2
+        return jax.tree.map(
+            lambda a: jax.lax.dynamic_index_in_dim(
+                a, position, axis, keepdims=False, allow_negative_indices=False
+            ),
+            tree,
+        )
+
+    def select(self, chosen: Array, new: Any, old: Any) -> Any:
+        """`new` for the chosen runs, `old` for the others.
+
+        A value shared by runs that choose differently, such as Adam's step count, moves on.
+        """
+
+        def pick(a: Array, b: Array) -> Array:
+            mask = self.lift(chosen, a)
+            fits = jnp.broadcast_shapes(mask.shape, a.shape) == a.shape
+            return jnp.where(mask, a, b) if fits else a
+
+        return jax.tree.map(pick, new, old)
+
+
+def _vmap_first(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jax.vmap` over the first axis, which broadcasts as the last does in `vmap_last`."""
+
+    def mapped(*args: Any) -> Any:
+        leaves, structure = jax.tree.flatten(args)
+        axes = [0 if leaf.shape[0] > 1 else None for leaf in leaves]
+        leaves = [a if a.shape[0] > 1 else jax.lax.squeeze(a, (0,)) for a in leaves]
+        size = max(
+            leaf.shape[0] if axis == 0 else 1 for leaf, axis in zip(leaves, axes, strict=True)
+        )
+
+        def flat(*arrays: Array) -> Any:
+            return function(*jax.tree.unflatten(structure, arrays))
+
+        if size == 1:
+            return jax.tree.map(lambda a: jnp.expand_dims(a, 0), flat(*leaves))
+        return jax.vmap(flat, axes)(*leaves)
+
+    return mapped

@@ -1,0 +1,1 @@
+"""A grid of runs: its axes, and its division among tiles, devices and hosts."""

@@ -1,0 +1,251 @@
+"""Whole runs: the start, then epochs with curves, early stopping and a choice of weights.
+
+`start` and `advance` are pure functions of one tile. Training from epoch 0 to 100 gives the same
+bits as from 0 to 30 and then to 100, which is what lets a sweep show progress and resume.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from perceptron_jax import status
+from perceptron_jax.batches import Data, Stream
+from perceptron_jax.epoch import Recipe, Tile, Weights, like
+from perceptron_jax.layout import Layout
+from perceptron_jax.learner import Learner, Settings
+from perceptron_jax.metrics import Sums
+from perceptron_jax.models import Params
+
+KEEPS = ("last", "average", "pocket")
+
+
+class Inputs(NamedTuple):
+    """What sets the runs of a tile apart, as [streams, members] arrays that broadcast."""
+
+    stream: Stream
+    seed: Array
+    settings: Settings
+
+
+class Course(NamedTuple):
+    """What all the runs share besides the data. It is traced, so new values compile nothing.
+
+    Attributes:
+        marks: the epochs at which curves are recorded. The last is the length of training.
+        usual_slope: the size of an ordinary gradient on this data, against which one is flat.
+    """
+
+    marks: Array
+    usual_slope: Array
+
+
+class Pocket(NamedTuple):
+    """The weights with the least training error at the end of any epoch (Gallant 1990)."""
+
+    params: Params
+    error: Array
+
+
+class Run(NamedTuple):
+    """What an epoch changes."""
+
+    weights: Weights
+    pocket: Pocket | None
+    watch: status.Watch
+
+    @property
+    def moving(self) -> Params:
+        """The weights whose movement is watched."""
+        return self.weights.params if self.weights.average is None else self.weights.average
+
+    @property
+    def reported(self) -> Params:
+        return self.moving if self.pocket is None else self.pocket.params
+
+
+class State(NamedTuple):
+    """A tile between calls: its runs, their first and latest measurements, and their curves.
+
+    `curves` is [points, sums] for each run: training loss and error, then the held-out ones.
+    """
+
+    run: Run
+    first: Sums | None
+    last: Sums
+    curves: Array
+
+
+def draw(learner: Learner, features: int, dtype: Any, seed: Any) -> Params:
+    """A run's first weights: `model.init(jax.random.key(seed), features, outputs)`."""
+    key = jax.random.key(seed, impl="threefry2x32")
+    params = learner.model.init(key, features, learner.outputs)
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), params)
+
+
+def start(recipe: Recipe, layout: Layout, data: Data, course: Course, inputs: Inputs) -> State:
+    """The state at epoch 0. Like `advance`, it gives every array as [streams, members, ...]."""
+    learner, dtype = recipe.learner, data.x.dtype
+    stored = layout._replace(runs_last=False)
+
+    def fill(tree: Any) -> Any:
+        runs = (layout.streams, layout.members)
+        return jax.tree.map(lambda a: jnp.broadcast_to(a, runs + a.shape[2:]), tree)
+
+    def blank(*shape: int) -> Array:
+        return fill(jnp.zeros((1, 1, *shape), dtype))
+
+    params = fill(
+        stored.map(functools.partial(draw, learner, data.x.shape[-1], dtype))(inputs.seed)
+    )
+    if "init_scale" in inputs.settings:
+        scale = inputs.settings["init_scale"]
+        params = jax.tree.map(lambda leaf: leaf * stored.lift(scale, leaf), params)
+    optimizer = fill(stored.map(learner.init_optimizer)(params, inputs.settings))
+    if layout.runs_last and not learner.is_trick:
+        optimizer = _share_counters(recipe, layout, params, optimizer, inputs.settings)
+    run = Run(
+        Weights(params, optimizer, params if recipe.keep == "average" else None),
+        Pocket(params, blank() + jnp.inf) if recipe.keep == "pocket" else None,
+        fill(jax.tree.map(stored.share, status.new_watch(dtype))),
+    )
+    held_out = None if data.split is None else blank()
+    size = blank() if learner.loss.collapses else None
+    parts = blank(recipe.parts) if recipe.parts else None
+    sums = Sums(
+        blank(), blank(), blank(), blank(), blank(), size, held_out, held_out, held_out, parts
+    )
+    curves = blank(len(course.marks), 2 if data.split is None else 4)
+    return State(run, None if size is None else sums, sums, curves)
+
+
+def advance(
+    recipe: Recipe,
+    layout: Layout,
+    data: Data,
+    course: Course,
+    span: Array,
+    inputs: Inputs,
+    state: State,
+) -> State:
+    """Train from epoch `span[0]` to `span[1]`, measuring at each mark on the way."""
+    inputs, state = layout.arrange((inputs, state))
+    marks, end = course.marks, span[1]
+    tile = Tile(recipe, layout, data, inputs.stream, inputs.settings, marks[-1])
+    train_epoch = functools.partial(_epoch, tile, tile.trainer())
+
+    def leg(carry: tuple[State, Array, Array, Array]) -> tuple[State, Array, Array, Array]:
+        """Train to the next mark, or until a run comes to rest, and attend to that."""
+        state, epoch, point, stale = carry
+        stop = jnp.minimum(marks[point], end)
+
+        def goes_on(carry: tuple[Run, Array]) -> Array:
+            watch, early = carry[0].watch, carry[1] < stop
+            return (
+                early & ~watch.resting.any() & ~watch.frozen.all() if recipe.stop_early else early
+            )
+
+        run, reached = lax.while_loop(goes_on, train_epoch, (state.run, epoch))
+        stale |= reached > epoch
+        run = _test_rest(tile, run, course.usual_slope, is_over=reached == marks[-1])
+        epoch = jnp.where(run.watch.frozen.all(), stop, reached)
+        arrived = epoch == marks[point]
+        last = lax.cond(
+            arrived & stale,
+            lambda: like(state.last, tile.measure(run.reported)),
+            lambda: state.last,
+        )
+        first = state.first
+        if first is not None:
+            first = jax.tree.map(functools.partial(jnp.where, point == 0), last, first)
+        curves = _record(layout, state.curves, point, last)
+        return State(run, first, last, curves), epoch, point + arrived, stale & ~arrived
+
+    # A mark at epoch 0 belongs to the span that starts there; any other, to the one it ends.
+    point = jnp.where(span[0] == 0, 0, (marks <= span[0]).sum()).astype(jnp.int32)
+    carry = (state, span[0], point, jnp.array(True))
+    return layout.restore(lax.while_loop(lambda carry: carry[1] < end, leg, carry)[0])
+
+
+def _epoch(tile: Tile, train: Any, carry: tuple[Run, Array]) -> tuple[Run, Array]:
+    before, epoch = carry
+    layout, may_stop = tile.layout, tile.recipe.stop_early
+    run = before._replace(weights=train(before.weights, epoch))
+    if run.pocket is not None:
+        latest = Pocket(run.weights.params, tile.measure(run.weights.params).train_error)
+        latest = like(run.pocket, latest)
+        run = run._replace(
+            pocket=layout.select(latest.error <= run.pocket.error, latest, run.pocket)
+        )
+    observe = layout.map(functools.partial(status.observe, may_stop=may_stop))
+    watch = observe(before.watch, before.moving, run.moving, tile.settings["learning_rate"])
+    run = run._replace(watch=like(before.watch, watch))
+    return (layout.select(~before.watch.frozen, run, before) if may_stop else run), epoch + 1
+
+
+def _test_rest(tile: Tile, run: Run, usual_slope: Array, is_over: Array) -> Run:
+    """Ask which resting runs are stationary, and freeze those. At the end, ask of slow ones too."""
+    layout, learner, watch = tile.layout, tile.recipe.learner, run.watch
+    if learner.is_trick and (not tile.recipe.stop_early or tile.recipe.keep == "average"):
+        return run._replace(watch=watch._replace(resting=jnp.zeros_like(watch.resting)))
+    slow = layout.map(functools.partial(status.moved_less, share=status.SLOW))(watch, run.moving)
+    due = ~watch.frozen & (watch.resting | (is_over & slow))
+
+    def stationary() -> Array:
+        if learner.is_trick:
+            return due & (tile.measure(run.moving).unsafe == 0)
+        objective, grads = tile.gradient(run.reported)
+        # Log-loss flattens as fast as it falls, and a separated run is still learning.
+        usual = usual_slope * (jnp.minimum(jnp.abs(objective), 1) if learner.classes else 1)
+        return due & layout.map(status.is_flat)(grads, like(objective, usual))
+
+    found = lax.cond(due.any(), stationary, lambda: due)
+    return run._replace(
+        watch=watch._replace(
+            stationary=watch.stationary | found,
+            frozen=watch.frozen | (found & watch.resting),
+            resting=jnp.zeros_like(watch.resting),
+        )
+    )
+
+
+def _record(layout: Layout, curves: Array, point: Array, sums: Sums) -> Array:
+    values = (sums.train_loss, sums.train_error, sums.val_loss, sums.val_error)
+    axis = 0 if layout.runs_last else 2
+    row = jnp.stack([value for value in values if value is not None], axis)
+    return lax.dynamic_update_index_in_dim(curves, row, point, axis)
+
+
+def _share_counters(
+    recipe: Recipe, layout: Layout, params: Params, state: Any, settings: Settings
+) -> Any:
+    """Keep one copy of each step count that the runs have in common.
+
+    Adam raises its decay rates to that count, which done for each run would outweigh a small step.
+    """
+    streams = layout.streams if recipe.ragged else 1
+    shared = jax.tree.map(lambda a: a[:streams, :1] if a.dtype == jnp.int32 else a, state)
+    if not any(leaf.dtype == jnp.int32 for leaf in jax.tree.leaves(state)):
+        return state
+    if needs_objective(recipe.learner, *jax.tree.map(lambda a: a[0, 0], (params, settings))):
+        return state
+    descend = layout.map(recipe.learner.descend)
+    after = jax.eval_shape(
+        lambda *args: layout.restore(descend(*layout.arrange(args))[1]),
+        *(params, shared, params, settings),
+    )
+    pairs = zip(jax.tree.leaves(shared), jax.tree.leaves(after), strict=True)
+    return shared if all(new.size <= old.size for old, new in pairs) else state
+
+
+def needs_objective(learner: Learner, params: Params, settings: Settings) -> bool:
+    """Whether the optimizer asks for more than a gradient, as a line search does."""
+    try:
+        jax.eval_shape(
+            lambda p, s: learner.descend(p, learner.init_optimizer(p, s), p, s), params, settings
+        )
+    except TypeError:
+        return True
+    return False
