@@ -94,11 +94,13 @@ def format_number(value: float) -> str:
 
 
 def label_key(cell: str, match_case: bool = False) -> str:
-    """A form shared by all spellings of a label: ' Yes' and 'yes', or '+1' and '1.0'."""
+    """A form shared by all spellings of a label: ' Yes.' and 'yes', or '+1' and '1.0'."""
     cell = clean(cell)
     # Longer runs of digits are codes that float64 would confuse.
     if len(cell) <= 15 and (value := parse_number(cell)) is not None:
         return format_number(value)
+    if cell.endswith(".") and cell[-2:-1].isalpha():
+        cell = cell[:-1]
     return cell if match_case else cell.casefold()
 
 

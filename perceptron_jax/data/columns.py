@@ -15,6 +15,7 @@ from perceptron_jax.errors import UsageError
 FEW_VALUES = 20
 
 _LEVELS_TO_JUDGE = 1_000
+_NOT_PLAIN = re.compile(r"\d[ ']\d|,|\.\d+\.")
 _ID_WORDS = {"id", "idx", "index", "key", "no", "nr", "number", "uid", "row", "rownames", "serial"}
 
 
@@ -52,7 +53,9 @@ def to_numbers(
     if isinstance(column, Numbers):
         return column
     levels, counts = [cells.clean(level) for level in column.levels], column.counts()
-    readings = {name: _read(levels, name) for name in cells.STYLES}
+    expects_commas = table.decimal_commas or decimal == "," or style not in (None, cells.PLAIN)
+    in_doubt = expects_commas or any(map(_NOT_PLAIN.search, levels))
+    readings = {name: _read(levels, name) for name in (cells.STYLES if in_doubt else [cells.PLAIN])}
     misses = {name: counts[reading.unreadable].sum() for name, reading in readings.items()}
     best = [name for name in readings if misses[name] == min(misses.values())]
 
@@ -63,12 +66,12 @@ def to_numbers(
         row = int(np.argmax(column.spread(disputed, False)))
         raise UsageError(
             f"{table.where(position, row)}: in {levels[column.codes[row]]!r} the mark may be a "
-            "decimal or a thousands mark. Name the decimal mark: --decimal=, or --decimal=."
+            "decimal or a thousands mark. Name the decimal mark: --decimal=',' or --decimal='.'"
         )
     if misses[chosen] and not lenient:
         row = int(np.argmax(column.spread(readings[chosen].unreadable, False)))
         others = f" (nor are {misses[chosen] - 1:,} more)" if misses[chosen] > 1 else ""
-        if row == 0:
+        if table.row_numbers[row] == 1:
             remedy += " If that row is not data, delete it or set --header or --skip."
         cell = levels[column.codes[row]][:40]
         raise UsageError(

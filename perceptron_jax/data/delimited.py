@@ -56,8 +56,9 @@ def read_delimited(path: Path, name: str, head: Sequence[str], options: ReadOpti
     layout = find_layout(name, head, options)
     limits.check_size(name, _estimate_rows(path, head), layout.width, duck.BYTES_PER_CELL)
     commas = any(cells.has_decimal_comma(cell) for row in layout.sample for cell in row)
-    use_comma = (options.decimal or ("," if commas else ".")) == "," != layout.separator
-    style = cells.COMMA if use_comma else cells.PLAIN
+    decimal = options.decimal or ("," if commas else ".")
+    # DuckDB cannot take one character as both marks; such numbers are quoted, and read as text.
+    style = cells.COMMA if decimal == "," and layout.separator != "," else cells.PLAIN
     numeric = _plain_columns(layout, style, options, commas)
     columns = _parse(path, name, layout, numeric, style)
 

@@ -1,6 +1,7 @@
 """Read new rows the way the training table was read."""
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ from perceptron_jax.data.loading import assemble
 from perceptron_jax.data.matrix import Encoded, build_matrix, check_finite, float_type
 from perceptron_jax.data.schema import Feature, Schema
 from perceptron_jax.data.sources import Source, read_table
-from perceptron_jax.data.table import Numbers, ReadOptions, Table, listing, locate_name
+from perceptron_jax.data.table import Numbers, ReadOptions, Table, listing
 from perceptron_jax.errors import UsageError
 
 
@@ -87,7 +88,7 @@ def _read(schema: Schema, source: Source, options: ReadOptions) -> Table:
         return table
     present = set(table.names)
     absent = [feature.name for feature in schema.features if feature.name not in present]
-    if schema.has_header and not all(name[1:].isdecimal() for name in absent):
+    if not all(name[1:].isdecimal() for name in absent):
         return table  # The model was not trained on numbered features; `_match` will say so.
     zeros = [Numbers(np.zeros(len(table)))] * len(absent)
     return dataclasses.replace(
@@ -98,12 +99,7 @@ def _read(schema: Schema, source: Source, options: ReadOptions) -> Table:
 def _match(schema: Schema, table: Table) -> dict[str, int]:
     """Where each of the schema's columns is in the table. Every feature must be there."""
     if table.has_header:
-        exact = {name: position for position, name in enumerate(table.names)}
-        positions = {name: exact[name] for name in schema.columns if name in exact}
-        spare = [name for name in table.names if name not in positions]
-        for name in schema.columns:
-            if name not in positions and (found := locate_name(spare, name)) is not None:
-                positions[name] = exact[spare.pop(found)]
+        positions = _match_by_name(schema, table)
         absent = [repr(f.name) for f in schema.features if f.name not in positions]
         if absent and schema.has_header:
             raise UsageError(
@@ -116,6 +112,19 @@ def _match(schema: Schema, table: Table) -> dict[str, int]:
         positions = _match_by_position(schema, table)
     if table.target is not None:
         positions[schema.target_name] = table.target
+    return positions
+
+
+def _match_by_name(schema: Schema, table: Table) -> dict[str, int]:
+    """Match equal names, and then names that differ only by case or spaces, if just one does."""
+    spare = {name: position for position, name in enumerate(table.names)}
+    positions = {name: spare.pop(name) for name in schema.columns if name in spare}
+    similar = defaultdict(list)
+    for name, position in spare.items():
+        similar[cells.name_key(name)].append(position)
+    for name in schema.columns:
+        if name not in positions and len(similar[cells.name_key(name)]) == 1:
+            positions[name] = similar[cells.name_key(name)].pop()
     return positions
 
 

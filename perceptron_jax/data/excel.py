@@ -27,7 +27,7 @@ def read_workbook(path: Path, options: ReadOptions) -> Table:
             names = book.sheet_names
             if options.sheet is not None:
                 names = [_named_sheet(path, names, options.sheet)]
-            sheets = {name: book.get_sheet_by_name(name) for name in names}
+            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
             title = _only_table(path, {name: (s.height, s.width) for name, s in sheets.items()})
             sheet = sheets[title]
             limits.check_size(path.name, sheet.height, sheet.width, _BYTES_PER_CELL)

@@ -49,7 +49,9 @@ def choose_features(table: Table, positions: Sequence[int], overrides: Overrides
         else:
             left_out.append(f"{table.names[position]} ({reason})")
     if not encoded:
-        cause = f"left out {listing(left_out)}; use --keep" if left_out else "check --separator"
+        cause = "check --separator and --ignore"
+        if left_out:
+            cause = f"left out {listing(left_out)}; use --keep"
         raise UsageError(f"{table.name} has no column to learn from beside the target: {cause}.")
     notes = [] if table.matrix else _describe(encoded)
     if left_out:

@@ -50,7 +50,8 @@ def find_layout(name: str, lines: Sequence[str], options: ReadOptions) -> Layout
     if has_header is None:
         has_header = _is_header(name, rows[top:], numeric, known, options.known_header)
     if not has_header:
-        # Rows of bare separators just above the first values are data rows with gaps.
+        while top and _is_row_with_gaps(rows[top - 1], width, numeric):
+            top -= 1
         return Layout(separator, skip + (numbered[top][0] if top else 0), None, width, rows[top:])
     header = _fit_header(rows[top], rows[top + 1 :], width)
     return Layout(separator, skip + numbered[top][0], header, len(header), rows[top + 1 :])
@@ -138,15 +139,22 @@ def _find_top(rows: Sequence[Row], width: int, numeric: Sequence[int], known: se
 
     def is_data(row: Row) -> bool:
         words, numbers = _words_and_numbers(row, numeric)
-        is_detail = _filled(row) <= 2 and _filled(row) < width and not cells.is_number(row[0])
-        return numbers > 0 and numbers >= words and not (is_detail and row[0].strip())
+        starts_with_word = bool(row[0].strip()) and not cells.is_number(row[0])
+        is_caption = starts_with_word and _filled(row) <= 2 < width  # Such as "Rows:,100".
+        return numbers > 0 and numbers >= words and not is_caption
 
     first_data = next((index for index, row in enumerate(rows) if is_data(row)), len(rows))
     # A title, padded or not, fills fewer cells than the header. An index column has no name.
     sizes = [_filled(row[1:]) + 1 if len(row) <= width + 1 else 0 for row in rows[:first_data]]
-    if not sizes or (2 * max(sizes) <= width and first_data < len(rows)):
-        return first_data
-    return sizes.index(max(sizes))
+    if first_data == len(rows):  # With no numbers to go by, the first well-filled row.
+        enough = min(max(sizes), max(3, width // 2 + 1))
+        return next(index for index, size in enumerate(sizes) if size >= enough)
+    return sizes.index(max(sizes)) if 2 * max(sizes, default=0) > width else first_data
+
+
+def _is_row_with_gaps(row: Row, width: int, numeric: Sequence[int]) -> bool:
+    """Whether a thinly filled row is data rather than a title padded with separators."""
+    return len(row) == width and _filled(row[1:]) > 0 and not _words_and_numbers(row, numeric)[0]
 
 
 def _is_header(

@@ -3,7 +3,7 @@
 from perceptron_jax.errors import UsageError
 
 MAX_CELLS = 4_000_000_000
-MAX_COLUMNS = 1_000_000  # Also the largest LIBSVM index, since the matrix is dense.
+MAX_COLUMNS = 100_000  # Also the largest LIBSVM index, since the matrix is dense.
 MAX_CATEGORIES = 1_000
 MAX_CLASSES = 1_000
 MAX_MAGNITUDE = 1e150  # Sums of squares must stay finite in float64.

@@ -105,7 +105,7 @@ def load(
     weights = rows.read_weights(table, named["weight"][0], decimal) if named["weight"] else None
     groups = rows.read_groups(table, named["group"][0], match_case) if named["group"] else None
     dataset = assemble(table, schema, encoded, goal.y, weights, groups, [goal.note, *notes], x_type)
-    check_resolution(encoded, dataset.x)
+    check_resolution(encoded, x_type)
     return dataset
 
 

@@ -44,7 +44,10 @@ def build_matrix(
 ) -> np.ndarray:
     """The C-contiguous [rows, features] matrix. `digest` is fed its values before rounding."""
     edges = np.cumsum([0, *(len(column.feature.encoded_names) for column in encoded)]).tolist()
-    limits.check_size(f"{table.name}, encoded,", len(table), edges[-1], dtype.itemsize)
+    block_bytes = 16 * min(len(table), _MIN_BLOCK_ROWS) // len(table)
+    limits.check_size(
+        f"{table.name}, encoded,", len(table), edges[-1], dtype.itemsize + block_bytes
+    )
     largest = min(float(np.finfo(dtype).max), limits.MAX_MAGNITUDE)
     x = np.empty((len(table), edges[-1]), dtype)
     for rows in limits.row_blocks(len(x), edges[-1], at_least=_MIN_BLOCK_ROWS):
@@ -86,12 +89,12 @@ def check_finite(
     raise UsageError(f"{place} is {value:g}, past the limit of {largest:.1e}. Rescale it{remedy}.")
 
 
-def check_resolution(encoded: Sequence[Encoded], x: np.ndarray) -> None:
+def check_resolution(encoded: Sequence[Encoded], dtype: np.dtype) -> None:
     """Refuse a column whose variation was lost in rounding to float32, as in 1e9 + noise."""
-    if x.dtype == np.float64:
+    if dtype == np.float64:
         return
     for feature, _, values in encoded:
-        if feature.categories is not None or np.can_cast(values.dtype, x.dtype):
+        if feature.categories is not None or np.can_cast(values.dtype, dtype):
             continue
         low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
         step = float(np.spacing(np.float32(max(abs(low), abs(high)))))

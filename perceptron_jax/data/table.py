@@ -179,7 +179,7 @@ def column_names(header: Sequence[str]) -> list[str]:
     return list(names)
 
 
-def locate_name(names: Sequence[str], name: str) -> int | None:
+def _locate_name(names: Sequence[str], name: str) -> int | None:
     """The position of `name`, or of the only name that differs from it by case or spaces."""
     if name in names:
         return names.index(name)
@@ -191,7 +191,7 @@ def locate_name(names: Sequence[str], name: str) -> int | None:
 def locate(names: Sequence[str], ref: ColumnRef) -> int | None:
     """The position that `ref` stands for. Digits are a name first, and a position second."""
     if isinstance(ref, str):
-        position = locate_name(names, ref)
+        position = _locate_name(names, ref)
         if position is not None or not ref.strip().removeprefix("-").isdecimal():
             return position
     return int(ref) % len(names) if -len(names) <= int(ref) < len(names) else None
