@@ -166,7 +166,7 @@ def _is_header(
     if known_header and not all(map(cells.is_number, names)):
         return True
     words, numbers = _words_and_numbers(first, numeric)
-    if words > numbers or _is_frame_header(first, body):
+    if _is_frame_header(first, body):
         return True
     if known and not known_header and not words:
         return False
@@ -176,6 +176,10 @@ def _is_header(
         if j not in numeric and not cells.is_missing(cell)
     }
     recurs = [cells.label_key(first[j]) in labels for j, labels in label_columns.items()]
+    if words > numbers:
+        # A lone word that starts with a digit, beside labels that recur, is a mistyped number.
+        mistyped = words == 1 and any(first[j][:1].isdigit() for j in numeric if j < len(first))
+        return not (mistyped and any(recurs))
     if not numeric:
         return 2 * sum(recurs) < len(recurs)
     repetitive = any(10 * len(set(labels)) <= len(labels) > 0 for labels in label_columns.values())
@@ -201,9 +205,18 @@ def _fit_header(header: Row, body: Sequence[Row], width: int) -> Row:
         header = [header[0][2:], *header[1:]]
     elif header[0] == "#" and len(header) == width + 1:
         header = header[1:]
-    if len(header) == width - 1 and any(len(row) == width and row[-1].strip() for row in body):
-        return ["", *header]  # R writes no name above its row names.
+    if len(header) == width - 1 and _has_row_names(body, width):
+        return ["", *header]
     while len(header) > width and not header[-1].strip():
         header = header[:-1]
-    ends_empty = not any(_filled(row[len(header) :]) for row in body)
-    return header if ends_empty else header + [""] * (width - len(header))
+    return header
+
+
+def _has_row_names(body: Sequence[Row], width: int) -> bool:
+    """Whether rows start with their name or number, above which R writes no column name."""
+    if not any(len(row) == width and row[-1].strip() for row in body):
+        return False
+    names = [row[0].strip() for row in body]
+    if any(map(cells.is_number, names)):
+        return names == [str(number + 1) for number in range(len(names))]
+    return len(set(names)) == len(names)

@@ -98,6 +98,8 @@ def test_file_and_column_names_stay_text(write, name):
         (CLEAN.replace("13.25", "inf"), "row 2, column 'income' is inf"),
         (CLEAN.replace("13.25", "1e39"), "row 2, column 'income'.*float64"),
         (CLEAN.replace("label\n", "label\nEUR,points,name,class\n"), "row 1.*'EUR'"),
+        ("5.1x,a\n4.2,b\n3.3,a\n4.4,b\n", "row 1, column 'column_0': '5.1x'"),
+        ("mass,y\n1,5,0\n3,4,1\n2,5,1\n", "line 2 has more fields"),
         ("price,y\n$1.50,0\n$2.25,1\n$4.00,0\n", r"row 1.*'\$1.50' is not a number"),
         ('a,y\n12,0\n"1,234",1\n', "row 2, column 'a'.*--decimal"),
         ("a;b;y\n1.234;0,5;0\n12;1,5;1\n", "row 1, column 'a'.*--decimal"),
