@@ -69,9 +69,13 @@ class Tile:
         step = self.layout.map(self.recipe.learner.step)
         return lambda weights, epoch: self._step(step, weights, batch, self.layout.share(epoch), 1)
 
-    def measure(self, params: Params) -> metrics.Sums:
-        measure = functools.partial(metrics.measure, self.recipe.learner, parts=self.recipe.parts)
-        return self._sum_blocks(lambda block: self.layout.map(measure)(params, block))
+    def measure(self, params: Params) -> tuple[Array, Array | None]:
+        """`metrics.measure` over all the rows."""
+        measure = functools.partial(metrics.measure, self.recipe.learner, self.recipe.parts)
+        return self._sum_blocks(lambda rows: self.layout.map(measure)(params, rows, self.settings))
+
+    def sums(self, params: Params) -> metrics.Sums:
+        return metrics.Sums(*jnp.unstack(self.measure(params)[0], axis=self.layout.own_axis))
 
     def gradient(self, params: Params) -> tuple[Array, Params]:
         """The objective on all training rows, and its gradient."""
@@ -79,7 +83,7 @@ class Tile:
         def part(params: Params, batch: Batch, count: Array, settings: Settings) -> Any:
             penalties = {name: settings[name] / self._blocks for name in {"l1", "l2"} & {*settings}}
             objective = jax.value_and_grad(self.recipe.learner.objective)
-            return objective(params, _as_mean(batch, count), penalties)
+            return objective(params, _as_mean(batch, count), settings | penalties)
 
         mapped, count = self.layout.map(part), self._count
         return self._sum_blocks(lambda block: mapped(params, block.batch, count, self.settings))

@@ -36,6 +36,11 @@ class Layout(NamedTuple):
     block_rows: int = 1024
     fixed_loops: bool = False
 
+    @property
+    def own_axis(self) -> int:
+        """Where the first axis of each run's own array is."""
+        return 0 if self.runs_last else 2
+
     def map(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Turn a function of one run into a function of the tile."""
         vmap = vmap_last if self.runs_last else _vmap_first
@@ -64,10 +69,9 @@ class Layout(NamedTuple):
 
     def index(self, tree: Any, position: Array) -> Any:
         """`array[position]` for each run's arrays."""
-        axis = 0 if self.runs_last else 2
         return jax.tree.map(
             lambda a: jax.lax.dynamic_index_in_dim(
-                a, position, axis, keepdims=False, allow_negative_indices=False
+                a, position, self.own_axis, keepdims=False, allow_negative_indices=False
             ),
             tree,
         )

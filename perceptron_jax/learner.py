@@ -18,7 +18,7 @@ from perceptron_jax.optimizers import Optimizer
 
 # A run's traced numbers by name. The engine reads these; any other goes to the optimizer.
 Settings = dict[str, Array]
-ENGINE_SETTINGS = ("learning_rate", "l2", "l1", "init_scale")
+ENGINE_SETTINGS = ("learning_rate", "l2", "l1", "init_scale", "method")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,12 +29,19 @@ class Learner:
         loss: what is descended. The trick has none, and only reports this one.
         optimizer: a factory of optax transformations, or None for the trick.
         classes: how many there are, or 0 in regression.
+        alternatives: further losses, which the setting `method` numbers from 1. Runs that
+            differ only in their loss then share one compilation and every batch.
     """
 
     model: ModelLike
     loss: losses.Loss
     optimizer: Optimizer | None
     classes: int
+    alternatives: tuple[losses.Loss, ...] = ()
+
+    @property
+    def all_losses(self) -> tuple[losses.Loss, ...]:
+        return (self.loss, *self.alternatives)
 
     @property
     def is_trick(self) -> bool:
@@ -55,29 +62,37 @@ class Learner:
         return scores.reshape(self.outputs)
 
     def target(self, y: Array, dtype: Any) -> Float[Array, " outputs"]:
-        """What each score is compared with: a number, a one-hot row, or ±1 against the rest."""
+        """What each score is compared with: a number, or ±1 against the rest."""
         if not self.classes:
             return y.reshape(1)
         own = (y == 1).reshape(1) if self.outputs == 1 else jnp.arange(self.outputs) == y
-        return jnp.where(own, 1, 0 if self.loss.joint else -1).astype(dtype)
+        return jnp.where(own, 1, -1).astype(dtype)
 
-    def example_loss(self, scores: Array, target: Array) -> Array:
-        function = self.loss.function
-        if self.loss.joint:
-            value = function(scores, target)
-        elif self.outputs == 1:
-            value = function(scores.reshape(()), target.reshape(()))
-        else:
-            value = jax.vmap(function)(scores, target).sum(0)
-        if jnp.ndim(value):
-            raise UsageError(f"A loss must give one number an example, not shape {value.shape}.")
-        return value
+    def example_loss(self, scores: Array, target: Array, settings: Settings | None = None) -> Array:
+        def value(loss: losses.Loss) -> Array:
+            if loss.joint:
+                return loss.function(scores, (target > 0).astype(target.dtype))
+            if self.outputs == 1:
+                return loss.function(scores.reshape(()), target.reshape(()))
+            return jax.vmap(loss.function)(scores, target).sum(0)
+
+        result = self.chosen(value, settings or {})
+        if jnp.ndim(result):
+            raise UsageError(f"A loss must give one number an example, not shape {result.shape}.")
+        return result
+
+    def chosen(self, function: Callable[[losses.Loss], Array], settings: Settings) -> Array:
+        """`function` of this run's loss."""
+        result = function(self.loss)
+        for number, loss in enumerate(self.alternatives, 1):
+            result = jnp.where(settings["method"] == number, function(loss), result)
+        return result
 
     def objective(self, params: Params, batch: Batch, settings: Settings) -> Array:
         """The weighted sum of the batch's losses, plus the penalties."""
 
         def loss(x: Array, y: Array) -> Array:
-            return self.example_loss(self.scores(params, x), self.target(y, x.dtype))
+            return self.example_loss(self.scores(params, x), self.target(y, x.dtype), settings)
 
         total = (over_examples(loss, batch) * batch.weight).sum()
         for name, penalty in (("l2", losses.l2), ("l1", losses.l1)):

@@ -20,7 +20,7 @@ def run_sweep(
     x: Any,
     y: Any,
     *,
-    method: Method = "log",
+    method: Method | list[Method] = "log",
     model: ModelLike | None = None,
     optimizer: str | Optimizer = "sgd",
     learning_rate: Values = 0.1,
@@ -51,6 +51,7 @@ def run_sweep(
         x: [rows, features], or [data sets, rows, features]. It is used as given, unscaled.
         y: [rows], or [data sets, rows]. Of two labels, the one that sorts last is positive.
         method: "trick", a name in `LOSSES`, a `Loss`, or a function `(score, target) -> loss`.
+            A list of losses becomes the first axis.
         model: a `Perceptron` (by default a single layer from zero) or your own `Model`.
         optimizer: a name in `OPTIMIZERS`, or any factory `learning_rate -> transformation`.
         learning_rate: one value or a list.
@@ -75,7 +76,7 @@ def run_sweep(
             `momentum`: one value or a list.
     """
     tasks = {"classification": False, "regression": True}
-    regression = method == "mse" if task is None else choose("task", task, tasks)
+    regression = method in ("mse", ["mse"]) if task is None else choose("task", task, tasks)
     problem = inputs.arrange(x, y, regression=regression, dtype=dtype, weights=weights, folds=folds)
     settings = {"learning_rate": learning_rate, **settings}
     model = model or Perceptron()
@@ -96,7 +97,7 @@ def run_sweep(
         devices=devices,
         layout=layout,
     )
-    if inseparable is None and method == "trick" and not problem.datasets:
+    if inseparable is None and job.recipe.learner.is_trick and not problem.datasets:
         inseparable = _decide(problem)
     runs = job.run(progress, inseparable=False if inseparable is None else inseparable)
     return runs.sel(**{name: value for name, value in settings.items() if np.ndim(value) == 0})

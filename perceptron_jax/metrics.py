@@ -7,62 +7,55 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from perceptron_jax.batches import Block
-from perceptron_jax.learner import Learner, over_examples
+from perceptron_jax.learner import Learner, Settings, over_examples
 from perceptron_jax.models import Params
 
 
 class Sums(NamedTuple):
     """Weighted sums over rows. An error is a wrong class, or a squared residual.
 
+    On the device they are one array, since each separate sum is another kernel to compile.
+
     Attributes:
         unsafe: the training rows whose margin is not strictly positive.
         idle_loss: the training loss of a model whose every score is zero.
-        size: the training scores' absolute values.
-        part_error: the held-out error in each part of the rows.
+        size: the absolute values of the training scores.
     """
 
-    train_weight: Array
     train_loss: Array
     train_error: Array
     unsafe: Array
     idle_loss: Array
-    size: Array | None
-    val_weight: Array | None
-    val_loss: Array | None
-    val_error: Array | None
-    part_error: Float[Array, " parts"] | None
+    size: Array
+    val_loss: Array | None = None
+    val_error: Array | None = None
 
 
-def measure(learner: Learner, params: Params, block: Block, parts: int = 0) -> Sums:
-    """One run's sums over one block of rows."""
+def count_sums(has_folds: bool) -> int:
+    return len(Sums._fields) - (0 if has_folds else 2)
+
+
+def measure(
+    learner: Learner, parts: int, params: Params, block: Block, settings: Settings
+) -> tuple[Float[Array, " sums"], Float[Array, " parts"] | None]:
+    """One run's `Sums` over one block of rows, and its held-out error in each part of them."""
 
     def example(x: Array, y: Array) -> tuple[Array, ...]:
         scores, target = learner.scores(params, x), learner.target(y, x.dtype)
         return (
-            learner.example_loss(scores, target),
+            learner.example_loss(scores, target, settings),
             error(learner, scores, y),
-            _is_unsafe(learner, scores, target).astype(x.dtype),
-            learner.example_loss(jnp.zeros_like(scores), target),
+            _is_unsafe(learner, scores, target, settings).astype(x.dtype),
+            learner.example_loss(jnp.zeros_like(scores), target, settings),
             jnp.abs(scores).sum(),
         )
 
-    loss, wrong, unsafe, idle_loss, size = over_examples(example, block.batch)
-    train, held = block.batch.weight, block.held_out
-    part_error = None
-    if parts and held is not None and block.part is not None:
-        part_error = jax.ops.segment_sum(_weighted(wrong, held), block.part, parts)
-    return Sums(
-        train_weight=train.sum(),
-        train_loss=_weighted(loss, train).sum(),
-        train_error=_weighted(wrong, train).sum(),
-        unsafe=_weighted(unsafe, train).sum(),
-        idle_loss=_weighted(idle_loss, train).sum(),
-        size=_weighted(size, train).sum() if learner.loss.collapses else None,
-        val_weight=None if held is None else held.sum(),
-        val_loss=None if held is None else _weighted(loss, held).sum(),
-        val_error=None if held is None else _weighted(wrong, held).sum(),
-        part_error=part_error,
-    )
+    values = over_examples(example, block.batch)
+    terms = [_weighted(value, block.batch.weight) for value in values]
+    if block.held_out is not None:
+        terms += [_weighted(value, block.held_out) for value in values[:2]]
+    by_part = None if block.part is None else jax.ops.segment_sum(terms[-1], block.part, parts)
+    return jnp.stack(terms).sum(1), by_part
 
 
 def predicted_class(scores: Float[Array, " outputs"]) -> Array:
@@ -79,13 +72,18 @@ def error(learner: Learner, scores: Float[Array, " outputs"], y: Array) -> Array
     return (predicted_class(scores) != y).astype(scores.dtype)
 
 
-def _is_unsafe(learner: Learner, scores: Array, target: Array) -> Array:
+def _is_unsafe(learner: Learner, scores: Array, target: Array, settings: Settings) -> Array:
+    def margin(joint: bool) -> Array:
+        if joint:
+            own, rival = (
+                jnp.where(side, scores, -jnp.inf).max() for side in (target > 0, target < 0)
+            )
+            return own - rival
+        return (scores * target).min()
+
     if not learner.classes:
         return jnp.array(True)
-    if learner.loss.joint:
-        rival = jnp.where(target > 0, -jnp.inf, scores).max()
-        return ~((scores * target).sum() > rival)
-    return ~(scores * target > 0).all()
+    return ~(learner.chosen(lambda loss: margin(loss.joint), settings) > 0)
 
 
 def _weighted(values: Array, weight: Array) -> Array:

@@ -83,27 +83,27 @@ def is_flat(grads: Params, usual: Array) -> Array:
     return jnp.stack(flat).all()
 
 
-def classify(watch: Watch, first: Sums, last: Sums, is_trick: bool, inseparable: Any) -> np.ndarray:
+def classify(
+    watch: Watch, first: Sums, last: Sums, can_collapse: Any, must_cycle: Any
+) -> np.ndarray:
     """Each run's index into `STATUSES`, on the host: the first status that holds.
 
     Args:
         watch: at the end of training.
-        first: measured at the start; needed only for a loss that can collapse.
+        first: measured at the start; needed only where `can_collapse`.
         last: measured on the final weights.
-        is_trick: whether the runs followed the trick.
-        inseparable: true where the run's training rows were proved inseparable.
+        can_collapse: true of runs on the perceptron loss.
+        must_cycle: true of the trick on training rows that were proved inseparable.
     """
     with np.errstate(all="ignore"):
         harm = np.divide(last.train_loss, last.idle_loss)
         steady = (watch.streak >= STREAK) & (harm > 1)
         erratic = (watch.stride > 1e3 * watch.first_stride) & (harm > 1e3)
         diverged = has_exploded(watch) | ~np.isfinite(last.train_loss) | steady | erratic
-        collapsed: Any = False
-        if last.size is not None and first.size is not None and not is_trick:
-            # The loss is the scores' size times a scale-free measure of the errors. Ask which
-            # of the two did more to bring it down.
-            shrinkage = np.divide(last.size, first.size)
-            learning = np.divide(last.train_loss, first.train_loss) / shrinkage
-            collapsed = (last.size == 0) | ((shrinkage < 0.5) & (shrinkage < learning))
-    tests = [diverged, last.unsafe == 0, is_trick & inseparable, collapsed, watch.stationary]
+        # The perceptron loss is the scores' size times a scale-free measure of the errors.
+        # Ask which of the two did more to bring it down.
+        shrinkage = np.divide(last.size, first.size)
+        learning = np.divide(last.train_loss, first.train_loss) / shrinkage
+        shrank = (last.size == 0) | ((shrinkage < 0.5) & (shrinkage < learning))
+    tests = [diverged, last.unsafe == 0, must_cycle, can_collapse & shrank, watch.stationary]
     return np.select(np.broadcast_arrays(*tests), range(len(tests)), len(tests)).astype(np.int8)

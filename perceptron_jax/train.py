@@ -11,12 +11,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from perceptron_jax import status
+from perceptron_jax import metrics, status
 from perceptron_jax.batches import Data, Stream
 from perceptron_jax.epoch import Recipe, Tile, Weights, like
 from perceptron_jax.layout import Layout
 from perceptron_jax.learner import Learner, Settings
-from perceptron_jax.metrics import Sums
 from perceptron_jax.models import Params
 
 KEEPS = ("last", "average", "pocket")
@@ -67,15 +66,11 @@ class Run(NamedTuple):
 
 
 class State(NamedTuple):
-    """A tile between calls: its runs, their first and latest measurements, and their curves.
-
-    `curves` is [points, sums] for each run: training loss and error, then the held-out ones.
-    """
+    """A tile between calls: its runs, their `Sums` at each mark, and their latest error by part."""
 
     run: Run
-    first: Sums | None
-    last: Sums
-    curves: Array
+    history: Array
+    part_error: Array | None
 
 
 def draw(learner: Learner, features: int, dtype: Any, seed: Any) -> Params:
@@ -111,14 +106,8 @@ def start(recipe: Recipe, layout: Layout, data: Data, course: Course, inputs: In
         Pocket(params, blank() + jnp.inf) if recipe.keep == "pocket" else None,
         fill(jax.tree.map(stored.share, status.new_watch(dtype))),
     )
-    held_out = None if data.split is None else blank()
-    size = blank() if learner.loss.collapses else None
-    parts = blank(recipe.parts) if recipe.parts else None
-    sums = Sums(
-        blank(), blank(), blank(), blank(), blank(), size, held_out, held_out, held_out, parts
-    )
-    curves = blank(len(course.marks), 2 if data.split is None else 4)
-    return State(run, None if size is None else sums, sums, curves)
+    history = blank(len(course.marks), metrics.count_sums(data.split is not None))
+    return State(run, history, blank(recipe.parts) if recipe.parts else None)
 
 
 def advance(
@@ -152,16 +141,13 @@ def advance(
         run = _test_rest(tile, run, course.usual_slope, is_over=reached == marks[-1])
         epoch = jnp.where(run.watch.frozen.all(), stop, reached)
         arrived = epoch == marks[point]
-        last = lax.cond(
-            arrived & stale,
-            lambda: like(state.last, tile.measure(run.reported)),
-            lambda: state.last,
+        # Once every run is frozen, the last measurement still holds.
+        known = (layout.index(state.history, jnp.maximum(point - 1, 0)), state.part_error)
+        sums, part_error = lax.cond(
+            arrived & stale, lambda: like(known, tile.measure(run.reported)), lambda: known
         )
-        first = state.first
-        if first is not None:
-            first = jax.tree.map(functools.partial(jnp.where, point == 0), last, first)
-        curves = _record(layout, state.curves, point, last)
-        return State(run, first, last, curves), epoch, point + arrived, stale & ~arrived
+        history = lax.dynamic_update_index_in_dim(state.history, sums, point, layout.own_axis)
+        return State(run, history, part_error), epoch, point + arrived, stale & ~arrived
 
     # A mark at epoch 0 belongs to the span that starts there; any other, to the one it ends.
     point = jnp.where(span[0] == 0, 0, (marks <= span[0]).sum()).astype(jnp.int32)
@@ -174,7 +160,7 @@ def _epoch(tile: Tile, train: Any, carry: tuple[Run, Array]) -> tuple[Run, Array
     layout, may_stop = tile.layout, tile.recipe.stop_early
     run = before._replace(weights=train(before.weights, epoch))
     if run.pocket is not None:
-        latest = Pocket(run.weights.params, tile.measure(run.weights.params).train_error)
+        latest = Pocket(run.weights.params, tile.sums(run.weights.params).train_error)
         latest = like(run.pocket, latest)
         run = run._replace(
             pocket=layout.select(latest.error <= run.pocket.error, latest, run.pocket)
@@ -195,7 +181,7 @@ def _test_rest(tile: Tile, run: Run, usual_slope: Array, is_over: Array) -> Run:
 
     def stationary() -> Array:
         if learner.is_trick:
-            return due & (tile.measure(run.moving).unsafe == 0)
+            return due & (tile.sums(run.moving).unsafe == 0)
         objective, grads = tile.gradient(run.reported)
         # Log-loss flattens as fast as it falls, and a separated run is still learning.
         usual = usual_slope * (jnp.minimum(jnp.abs(objective), 1) if learner.classes else 1)
@@ -209,13 +195,6 @@ def _test_rest(tile: Tile, run: Run, usual_slope: Array, is_over: Array) -> Run:
             resting=jnp.zeros_like(watch.resting),
         )
     )
-
-
-def _record(layout: Layout, curves: Array, point: Array, sums: Sums) -> Array:
-    values = (sums.train_loss, sums.train_error, sums.val_loss, sums.val_error)
-    axis = 0 if layout.runs_last else 2
-    row = jnp.stack([value for value in values if value is not None], axis)
-    return lax.dynamic_update_index_in_dim(curves, row, point, axis)
 
 
 def _share_counters(

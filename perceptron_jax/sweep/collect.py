@@ -7,6 +7,7 @@ import numpy as np
 
 from perceptron_jax import status
 from perceptron_jax.epoch import Recipe
+from perceptron_jax.metrics import Sums
 from perceptron_jax.sweep.grid import Grid
 from perceptron_jax.sweep.inputs import Problem
 from perceptron_jax.sweep.runs import Curves, Runs
@@ -28,7 +29,7 @@ class Collector:
         """Take a wave, whose arrays are [tiles, streams, members, ...] like `run_numbers`."""
         real = run_numbers >= 0
         numbers = run_numbers[real]
-        wanted = (state.run.reported, state.run.watch, state.first, state.last, state.curves)
+        wanted = (state.run.reported, state.run.watch, state.history, state.part_error)
         results = self._summarise(numbers, *jax.tree.map(lambda array: array[real], wanted))
         if self._arrays is None:
             runs = self._grid.runs
@@ -41,34 +42,40 @@ class Collector:
         return Runs(self._grid.axes, self._marks, **arrays)
 
     def _summarise(
-        self, numbers: np.ndarray, params: Any, watch: Any, first: Any, last: Any, sums: np.ndarray
+        self, numbers: np.ndarray, params: Any, watch: Any, history: np.ndarray, part_error: Any
     ) -> dict[str, Any]:
-        # The last axes of a grid are dataset, seed and fold.
-        datasets, folds = self._sets
-        fold = numbers % folds
-        dataset = numbers // (folds * len(self._grid.axes["seed"])) % datasets
-        is_trick = self._recipe.learner.is_trick
-        codes = status.classify(watch, first, last, is_trick, self._inseparable[dataset, fold])
-        results = {"params": params, "status_code": codes, "epochs_run": watch.epochs_run}
-
+        problem, learner = self._problem, self._recipe.learner
+        dataset, fold, method = (
+            self._grid.index_on(axis, numbers) for axis in ("dataset", "fold", "method")
+        )
+        sums, first, last = (
+            Sums(*array) for array in (history.T, history[:, 0].T, history[:, -1].T)
+        )
+        collapses = np.array(
+            [loss.collapses and not learner.is_trick for loss in learner.all_losses]
+        )
+        must_cycle = self._inseparable[dataset, fold] & learner.is_trick
+        results = {
+            "params": params,
+            "status_code": status.classify(watch, first, last, collapses[method], must_cycle),
+            "epochs_run": watch.epochs_run,
+        }
         curves: dict[str, Any] = dict.fromkeys(Curves._fields)
-        for side, (name, weight) in enumerate(
-            (("train", last.train_weight), ("val", last.val_weight))
-        ):
-            if weight is None:
-                continue
-            total = weight.astype(float)[:, None]
-            worst = total
-            if self._problem.variance is not None:
-                variance = np.broadcast_to(self._problem.variance, (*self._sets, 2))
-                worst = total * variance[dataset, fold, side, None]
+        for side, name in enumerate(("train", "val") if problem.folds else ("train",)):
+            # The error of the trivial model: all rows wrong, or the mean predicted.
+            total = worst = problem.total_weight[fold, side]
+            if problem.variance is not None:
+                worst = (
+                    total * np.broadcast_to(problem.variance, (*self._sets, 2))[dataset, fold, side]
+                )
             with np.errstate(all="ignore"):
-                loss = sums[..., 2 * side] / total
-                score = np.where(worst > 0, (worst - sums[..., 2 * side + 1]) / worst, np.nan)
+                loss = getattr(sums, f"{name}_loss") / total
+                score = np.where(
+                    worst > 0, (worst - getattr(sums, f"{name}_error")) / worst, np.nan
+                )
                 for kind, curve in (("loss", loss), ("score", score)):
-                    curves[f"{name}_{kind}"] = curve.astype(sums.dtype)
-                    results[f"{name}_{kind}"] = curve[:, -1]
-        part_error = last.part_error
-        if part_error is not None and self._problem.data.weight_scale is not None:
-            part_error = part_error / self._problem.data.weight_scale[fold, None]
+                    curves[f"{name}_{kind}"] = curve.T.astype(history.dtype)
+                    results[f"{name}_{kind}"] = curve[-1]
+        if part_error is not None and problem.data.weight_scale is not None:
+            part_error = part_error / problem.data.weight_scale[fold, None]
         return {**results, "curves": Curves(**curves), "part_error": part_error}

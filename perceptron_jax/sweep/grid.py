@@ -38,6 +38,13 @@ class Grid:
     def members(self) -> int:
         return self.runs // self.streams
 
+    def index_on(self, axis: str, runs: np.ndarray) -> np.ndarray:
+        """The numbered runs' places along an axis; 0 if there is no such axis."""
+        if axis not in self.axes:
+            return np.zeros_like(runs)
+        place = list(self.axes).index(axis)
+        return runs // math.prod(self.shape[place + 1 :]) % self.shape[place]
+
     def tiles(self, layout: Layout) -> int:
         return -(-self.streams // layout.streams) * -(-self.members // layout.members)
 
@@ -58,6 +65,8 @@ class Grid:
 
         zero = np.zeros((len(tiles), 1, 1), np.int32)
         values = {name: axis[places[name]] for name, axis in self.axes.items()}
+        if "method" in values:
+            values["method"] = places["method"]
         seed = values.pop("seed").astype(np.uint32)
         dataset, fold = (values.pop(name, zero).astype(np.int32) for name in ("dataset", "fold"))
         rows_seed = seed if self.seed_orders_rows else zero

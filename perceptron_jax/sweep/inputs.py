@@ -15,6 +15,7 @@ class Problem(NamedTuple):
     Attributes:
         classes: the labels by class index; empty in regression.
         usual_slope: the size of an ordinary gradient, which is small if a feature is.
+        total_weight: of the rows, as [folds, (training, held out)].
         variance: of the target, as [data sets, folds, (training, held out)]; R² needs it.
     """
 
@@ -23,6 +24,7 @@ class Problem(NamedTuple):
     datasets: int | None
     folds: int | None
     usual_slope: float
+    total_weight: np.ndarray
     variance: np.ndarray | None
 
 
@@ -90,7 +92,8 @@ def arrange(
         *(split, scaling, None if parts is None else np.asarray(parts, np.int32)),
     )
     slope = _smallest_feature(x, scaling) * (1 if variance is None else variance.max() ** 0.5 or 1)
-    return Problem(Data(*arrays), classes, datasets, count if split else None, slope, variance)
+    totals = _total_weight(rows, split, row_weights, weight_scale)
+    return Problem(Data(*arrays), classes, datasets, split and count, slope, totals, variance)
 
 
 def _check_shapes(x: np.ndarray, y: np.ndarray) -> int | None:
@@ -166,6 +169,13 @@ def _weight_scale(weights: np.ndarray, split: Any) -> np.ndarray:
             "Row weights must not be negative, nor all zero on a fold's training rows."
         )
     return 1 / means
+
+
+def _total_weight(rows: int, split: Any, weights: Any, scale: Any) -> np.ndarray:
+    if split is None:
+        return np.array([[rows, 0.0]])
+    held_out = np.bincount(split.fold_of_row + 1, weights)[1:] * (1 if scale is None else scale)
+    return np.stack([split.train_count, held_out], axis=1).astype(float)
 
 
 def _target_moments(y: np.ndarray, weights: Any, split: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -32,7 +32,7 @@ def prepare(
     problem: Problem,
     settings: Mapping[str, Any],
     *,
-    method: Method,
+    method: Method | list[Method],
     model: ModelLike,
     optimizer: str | Optimizer = "sgd",
     seeds: int | Sequence[int] = 1,
@@ -52,7 +52,10 @@ def prepare(
     if batch_size < 0:
         raise UsageError(f"batch_size must be 0 (all the rows) or more, not {batch_size}.")
     axes = _setting_axes(settings, problem.data.x.dtype)
-    learner = _learner(problem, method, model, optimizer, axes)
+    methods = method if isinstance(method, list) else [method]
+    learner = _learner(problem, methods, model, optimizer, axes)
+    if isinstance(method, list):
+        axes = {"method": np.array([_name(method) for method in methods]), **axes}
     longest, split = problem.data.longest, problem.data.split
     if learner.is_trick:
         batch_size = 1
@@ -82,7 +85,8 @@ def prepare(
     if eval_every is None:
         eval_every = default_eval_every(epochs, grid.runs)
     # Telling a collapse needs the start as well as the end.
-    marks = _marks(epochs, eval_every, with_start=eval_every > 0 or learner.loss.collapses)
+    can_collapse = any(loss.collapses for loss in learner.all_losses)
+    marks = _marks(epochs, eval_every, with_start=eval_every > 0 or can_collapse)
     job = Job(problem, recipe, grid, marks, Devices(tuple(devices or jax.devices())), layout)
     limits.check_memory(job.result_bytes, job.sizes)
     return job
@@ -99,16 +103,36 @@ def takes(optimizer: Optimizer, setting: str) -> bool:
     return setting in parameters or any(p.kind == p.VAR_KEYWORD for p in parameters.values())
 
 
-def _learner(
-    problem: Problem, method: Method, model: ModelLike, optimizer: Any, axes: Mapping[str, Any]
-) -> Learner:
+def _as_loss(method: Method) -> Loss:
     if isinstance(method, str):
-        loss = choose("method", method, METHODS)
-    else:
-        loss = method if isinstance(method, Loss) else Loss(method)
-    classes = len(problem.classes)
-    if not classes and (loss.joint or (isinstance(method, str) and method != "mse")):
-        raise UsageError("Regression needs mse or a loss of your own; this method is for classes.")
+        return choose("method", method, METHODS)
+    return method if isinstance(method, Loss) else Loss(method)
+
+
+def _name(method: Method) -> str:
+    function = _as_loss(method).function
+    return method if isinstance(method, str) else getattr(function, "__name__", "loss")
+
+
+def _learner(
+    problem: Problem,
+    methods: list[Method],
+    model: ModelLike,
+    optimizer: Any,
+    axes: Mapping[str, Any],
+) -> Learner:
+    losses, classes = [_as_loss(method) for method in methods], len(problem.classes)
+    for method, loss in zip(methods, losses, strict=True):
+        if not classes and (loss.joint or (isinstance(method, str) and method != "mse")):
+            raise UsageError(
+                f"{_name(method)} is for classes. Regression needs mse or your own loss."
+            )
+    kinds = {loss.joint and classes == 2 for loss in losses}
+    if len(kinds) != 1 or ("trick" in methods and len(methods) > 1):
+        raise UsageError(
+            "A list of methods takes losses with the same number of outputs. "
+            "Sweep the trick, and softmax on two classes, by themselves."
+        )
     if isinstance(optimizer, str):
         optimizer = choose("optimizer", optimizer, OPTIMIZERS)
     if not callable(optimizer):
@@ -116,13 +140,13 @@ def _learner(
     for name in axes.keys() - ENGINE_SETTINGS:
         if not takes(optimizer, name):
             raise UsageError(f"{name} is neither an option of a sweep nor one of this optimizer.")
-    if method != "trick":
-        return Learner(model, loss, optimizer, classes)
+    if methods != ["trick"]:
+        return Learner(model, losses[0], optimizer, classes, tuple(losses[1:]))
     if not isinstance(model, Perceptron) or model.hidden:
         raise UsageError("The trick trains a single layer. Hidden layers need a loss, such as log.")
     if optimizer is not OPTIMIZERS["sgd"] or axes.keys() - {"learning_rate", "init_scale"}:
         raise UsageError("The trick has no optimizer and no penalty. Use the perceptron loss.")
-    return Learner(model, loss, None, classes)
+    return Learner(model, losses[0], None, classes)
 
 
 def _setting_axes(settings: Mapping[str, Any], dtype: np.dtype) -> dict[str, np.ndarray]:

@@ -32,14 +32,17 @@ def build(recipe: Recipe, layout: Layout, devices: Devices) -> Program:
         advance = functools.partial(train.advance, recipe, layout, data, course, span)
         return lax.map(lambda tile: advance(*tile), (inputs, state))
 
-    def compiled(function: Any, shared: int, split: int) -> Any:
+    def compiled(function: Any, shared: int, split: int, options: dict[str, Any]) -> Any:
         specs = (EVERYWHERE,) * shared + (TILES,) * split
         sharded = jax.shard_map(
             function, mesh=devices.mesh, in_specs=specs, out_specs=TILES, check_vma=False
         )
-        return jax.jit(sharded, compiler_options=_options(devices.platform, layout))
+        return jax.jit(sharded, compiler_options=options)
 
-    return Program(compiled(start_wave, 2, 1), compiled(advance_wave, 3, 2))
+    return Program(
+        compiled(start_wave, 2, 1, {"xla_backend_optimization_level": 1}),
+        compiled(advance_wave, 3, 2, _options(devices.platform, layout)),
+    )
 
 
 def _options(platform: str, layout: Layout) -> dict[str, Any]:

@@ -63,10 +63,13 @@ class Runs:
         index: list[Any] = [slice(None)] * len(self.axes)
         for name, value in values.items():
             place = self.axis(name)
-            nearest = np.abs(self.axes[name] - value).argmin()
-            if not np.isclose(self.axes[name][nearest], value, rtol=1e-6, atol=0):
+            axis = self.axes[name]
+            found = axis == value
+            if axis.dtype.kind == "f" and not found.any():
+                found = np.isclose(axis, value, rtol=1e-6, atol=0)
+            if not found.any():
                 raise UsageError(f"The axis {name} has no value {value}.")
-            index[place] = nearest
+            index[place] = found.argmax()
         arrays = jax.tree.map(lambda array: array[(*index, ...)], self._arrays())
         axes = {name: axis for name, axis in self.axes.items() if name not in values}
         return Runs(axes, self.epochs, **arrays)
