@@ -1,0 +1,85 @@
+"""The cast that `gates` and `xor` share: the trick, three losses and a network, on three gates."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import NDArray
+
+import perceptron_jax as pj
+from perceptron_jax.analysis.separability import decide
+from perceptron_jax.experiments.common import Numbers, two_classes
+from perceptron_jax.figures.regions import draw_regions
+from perceptron_jax.figures.style import method_label, method_style
+
+GATES = ("AND", "OR", "XOR")
+XOR = GATES.index("XOR")
+LOSSES = ["perceptron", "hinge", "log"]
+LEARNERS = ("trick", *LOSSES, "network")
+NETWORK_ARRAYS = ("w1", "b1", "w2", "b2")
+
+_VIEW = ((-0.4, 1.4), (-0.4, 1.4))
+
+
+def gate_tables() -> Numbers:
+    """The rows `x`, each gate's labels `y`, and whether it is proved `inseparable`."""
+    (x, *_), y = zip(*(two_classes(gate.lower()) for gate in GATES), strict=True)
+    inseparable = [decide(x, labels).separable is False for labels in y]
+    return {"x": x, "y": np.stack(y), "inseparable": np.array(inseparable)}
+
+
+def sweep(tables: Numbers, width: int, trick_start: str, **options: Any) -> dict[str, pj.Runs]:
+    """Every learner on every gate, in three compilations: the gates and the losses are axes."""
+    x, y, inseparable = tables["x"], tables["y"], tables["inseparable"][:, None]
+    layer, trick_layer = pj.Perceptron(start="random"), pj.Perceptron(start=trick_start)
+    trick = pj.run_sweep(
+        x, y, method="trick", model=trick_layer, inseparable=inseparable, **options
+    )
+    losses = pj.run_sweep(x, y, method=[*LOSSES], model=layer, **options)
+    return {
+        "trick": trick,
+        **{name: losses.sel(method=name) for name in LOSSES},
+        "network": sweep_network(tables, width, **options),
+    }
+
+
+def sweep_network(tables: Numbers, width: int, **options: Any) -> pj.Runs:
+    """One tanh hidden layer, trained on log-loss by Adam."""
+    model = pj.Perceptron((width,), "tanh")
+    return pj.run_sweep(
+        tables["x"], tables["y"], method="log", model=model, optimizer="adam", **options
+    )
+
+
+def network_arrays(runs: pj.Runs) -> Numbers:
+    """Such networks' weights, under the names in `NETWORK_ARRAYS`."""
+    arrays = [layer[name] for layer in runs.params for name in ("w", "b")]
+    return dict(zip(NETWORK_ARRAYS, arrays, strict=True))
+
+
+def network_score(arrays: Mapping[str, NDArray], index: Any = ()) -> Callable[[NDArray], NDArray]:
+    """The score of a saved network, in NumPy, for drawing."""
+    w1, b1, w2, b2 = (arrays[name][index] for name in NETWORK_ARRAYS)
+    return lambda points: np.tanh(points @ w1.T + b1) @ w2.T + b2
+
+
+def label(name: str, width: int) -> str:
+    return method_label("log", str(width)) if name == "network" else method_label(name)
+
+
+def style(name: str) -> dict[str, Any]:
+    """The network is the point of the comparison, so it gets a blue of its own and weight."""
+    if name == "network":
+        return {"color": "#56B4E9", "linewidth": 2.0, "marker": "D", "markeredgecolor": "black"}
+    return method_style(name)
+
+
+def draw_gate(
+    ax: Axes, x: NDArray, y: NDArray, score: Callable[[NDArray], NDArray] | None, note: str = ""
+) -> None:
+    """A gate's four rows over the regions of `score`, or around a note."""
+    draw_regions(ax, score, x, y, limits=_VIEW, resolution=60)
+    ax.set(xticks=(0, 1), yticks=(0, 1))
+    if note:
+        ax.text(0.5, 0.5, note, ha="center", va="center", fontsize="small", linespacing=1.1)
