@@ -14,8 +14,10 @@ if TYPE_CHECKING:
     from perceptron_jax.losses import LOSSES, Loss
     from perceptron_jax.models import Model, Perceptron, dense
     from perceptron_jax.optimizers import OPTIMIZERS, SCHEDULES
-    from perceptron_jax.status import STATUSES
+    from perceptron_jax.names import STATUSES
     from perceptron_jax.sweep.runs import Runs
+
+__version__ = "0.1.0"
 
 __all__ = [
     "LOSSES",
@@ -37,7 +39,7 @@ _HOMES = {
     "losses": ("LOSSES", "Loss"),
     "models": ("Model", "Perceptron", "dense"),
     "optimizers": ("OPTIMIZERS", "SCHEDULES"),
-    "status": ("STATUSES",),
+    "names": ("STATUSES",),
     "sweep.runs": ("Runs",),
 }
 

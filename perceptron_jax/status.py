@@ -10,8 +10,6 @@ from jax import Array
 from perceptron_jax.metrics import Sums
 from perceptron_jax.models import Params
 
-STATUSES = ("diverged", "separated", "cycling", "collapsed", "converged", "unfinished")
-
 # A run is stationary when no component of its gradient exceeds this share of its usual size.
 FLAT = 1e-4
 # The gradient is looked at only if the last epoch moved the weights by less than this share.

@@ -16,6 +16,7 @@ class Problem(NamedTuple):
         classes: the labels by class index; empty in regression.
         usual_slope: the size of an ordinary gradient, which is small if a feature is.
         total_weight: of the rows, as [folds, (training, held out)].
+        target_scaling: the shift and scale of the target that each fold sees, as [folds, 2].
         variance: of the target, as [data sets, folds, (training, held out)]; R² needs it.
     """
 
@@ -25,6 +26,7 @@ class Problem(NamedTuple):
     folds: int | None
     usual_slope: float
     total_weight: np.ndarray
+    target_scaling: np.ndarray
     variance: np.ndarray | None
 
 
@@ -71,21 +73,18 @@ def arrange(
     count = 1 if split is None else len(split.train_count)
     row_weights = None if weights is None else _per_row("weights", weights, rows).astype(float)
     weight_scale = None if row_weights is None else _weight_scale(row_weights, split).astype(dtype)
-    shift, scale, variance = np.zeros(count), np.ones(count), None
+    offset, shift, scale, variance = 0.0, np.zeros(count), np.ones(count), None
     if regression:
         mean, variance = _target_moments(y, row_weights, split)
         if scale_target:
-            shift, scale = (
-                mean[0, :, 0],
-                np.where(variance[0, :, 0] > 0, variance[0, :, 0], 1) ** -0.5,
-            )
-            variance = variance * scale[:, None] ** 2
-            # A large offset goes before the target is rounded to the working precision.
-            y, shift = y - shift[0], shift - shift[0]
-        y = y.astype(dtype)
+            shift, spread = mean[0, :, 0], variance[0, :, 0]
+            scale = np.where(spread > 0, spread, 1) ** -0.5
+            offset, variance = shift[0], variance * scale[:, None] ** 2
+        # A large offset goes before the target is rounded to the working precision.
+        y = (y - offset).astype(dtype)
     scaling: Any = None
     if scalings is not None:
-        columns = (*zip(*scalings, strict=True), shift, scale)
+        columns = (*zip(*scalings, strict=True), shift - offset, scale)
         scaling = Scaling(*(np.asarray(column, dtype) for column in columns))  # type: ignore[arg-type]
     arrays: tuple[Any, ...] = (
         *(x, y, None if row_weights is None else row_weights.astype(dtype), weight_scale),
@@ -93,7 +92,16 @@ def arrange(
     )
     slope = _smallest_feature(x, scaling) * (1 if variance is None else variance.max() ** 0.5 or 1)
     totals = _total_weight(rows, split, row_weights, weight_scale)
-    return Problem(Data(*arrays), classes, datasets, split and count, slope, totals, variance)
+    return Problem(
+        Data(*arrays),
+        classes,
+        datasets,
+        split and count,
+        slope,
+        totals,
+        np.stack([shift, scale], 1),
+        variance,
+    )
 
 
 def _check_shapes(x: np.ndarray, y: np.ndarray) -> int | None:

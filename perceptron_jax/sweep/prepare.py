@@ -35,7 +35,7 @@ def prepare(
     method: Method | list[Method],
     model: ModelLike,
     optimizer: str | Optimizer = "sgd",
-    seeds: int | Sequence[int] = 1,
+    seeds: int | Sequence[int] | np.ndarray = 1,
     epochs: int = 100,
     batch_size: int = 0,
     eval_every: int | None = None,
@@ -161,7 +161,7 @@ def _setting_axes(settings: Mapping[str, Any], dtype: np.dtype) -> dict[str, np.
     return axes
 
 
-def _seeds(seeds: int | Sequence[int]) -> np.ndarray:
+def _seeds(seeds: int | Sequence[int] | np.ndarray) -> np.ndarray:
     values = np.arange(seeds) if isinstance(seeds, int | np.integer) else np.asarray(seeds)
     if (
         not values.size

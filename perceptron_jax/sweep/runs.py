@@ -8,7 +8,7 @@ import numpy as np
 
 from perceptron_jax.errors import UsageError, choose
 from perceptron_jax.models import Params
-from perceptron_jax.status import STATUSES
+from perceptron_jax.names import STATUSES
 
 
 class Curves(NamedTuple):

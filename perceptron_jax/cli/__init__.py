@@ -1,0 +1,61 @@
+"""The command line: `perceptron-jax COMMAND`, with one module for each command."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from perceptron_jax import __version__
+from perceptron_jax.errors import UsageError
+
+COMMANDS = {
+    "sweep": "train a grid of settings, rank them, and write a results folder",
+    "predict": "apply a sweep's winner to a table",
+    "plot": "redraw the figures of saved sweeps",
+    "reproduce": "run the shipped experiments and check their claims",
+}
+_USAGE = "\n".join(
+    [
+        "Usage: perceptron-jax COMMAND [--flag=value ...]\n",
+        *(f"  {name:<11}{job}" for name, job in COMMANDS.items()),
+        "\nperceptron-jax COMMAND --help shows a command's flags.",
+    ]
+)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command. The exit status is 2 for a mistake in its use, and 1 for any other failure."""
+    name, *rest = arguments or ["--help"]
+    if name in ("--help", "-h", "help", "--version"):
+        print(f"perceptron-jax {__version__}" if name == "--version" else _USAGE)
+        return 0
+    try:
+        if name not in COMMANDS:
+            raise UsageError(f"Unknown command {name!r}. Choose from: {', '.join(COMMANDS)}.")
+        command = importlib.import_module(f"{__name__}.{name}").COMMAND
+        if {"--help", "-h", "--helpfull", "--helpshort"} & set(rest):
+            print(command.help())
+            return 0
+        return command.run(rest)
+    except UsageError as error:
+        return _fail(2, f"Error: {error}")
+    except KeyboardInterrupt:
+        return _fail(
+            130, "Interrupted." + " The same command resumes the sweep." * (name == "sweep")
+        )
+    except OSError as error:
+        return _fail(1, f"Error: {error}. Put that right, and run the same command again.")
+
+
+def main() -> None:
+    status = run(sys.argv[1:])
+    # Leave at once: Python would wait for compiler threads, and for hosts that may be gone.
+    try:
+        sys.stdout.flush()
+    finally:
+        os._exit(status)
+
+
+def _fail(status: int, message: str) -> int:
+    print(message, file=sys.stderr, flush=True)
+    return status

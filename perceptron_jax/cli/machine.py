@@ -1,0 +1,144 @@
+"""Setting up JAX for a command: its devices, its other hosts and its compilation cache."""
+
+import contextlib
+import logging
+import os
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from perceptron_jax.errors import UsageError
+from perceptron_jax.runtime import use_all_cores
+
+_CACHE_BYTES = 2**30
+_HEARTBEAT_SECONDS = 20
+
+
+def start(values: dict[str, Any]) -> list[Any]:
+    """Configure JAX from a command's flags, and return the devices of all its hosts."""
+    import jax
+
+    device = values["device"]
+    with contextlib.suppress(RuntimeError):  # A program that calls `run` may have started JAX.
+        use_all_cores()
+    if values["cache"]:
+        _use_cache()
+    if device == "cpu":
+        jax.config.update("jax_platforms", "cpu")
+    _join_hosts(values)
+    try:
+        devices = jax.devices(None if device == "auto" else device)
+    except RuntimeError:
+        raise UsageError(
+            f"JAX finds no {device.upper()} here. Install the build of JAX for it (for NVIDIA, "
+            "this package's cuda extra), or use --device=cpu."
+        ) from None
+    jax.config.update("jax_default_device", local(devices)[0])
+    return devices
+
+
+def local(devices: Sequence[Any]) -> list[Any]:
+    import jax
+
+    return [device for device in devices if device.process_index == jax.process_index()]
+
+
+def describe(devices: Sequence[Any]) -> str:
+    hosts = len({device.process_index for device in devices})
+    kind = "CPU core" if devices[0].platform == "cpu" else devices[0].device_kind
+    return f"{len(devices)} × {kind}" + (f" in {hosts} processes" if hosts > 1 else "")
+
+
+@contextlib.contextmanager
+def together(devices: Sequence[Any], fingerprint: str) -> Iterator[None]:
+    """Work with the other hosts, if there are any, and part from them afterwards."""
+    import jax
+    import numpy as np
+
+    if len(local(devices)) == len(devices):
+        yield
+        return
+    from jax.experimental import multihost_utils
+
+    try:
+        marks = multihost_utils.process_allgather(np.frombuffer(fingerprint.encode(), np.uint8))
+        if (marks != marks[0]).any():
+            raise UsageError(
+                "The processes differ in their flags, data or versions. Start them alike."
+            )
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if not re.search("gloo|nccl|coordination|UNAVAILABLE", str(error), re.IGNORECASE):
+            raise
+        raise ConnectionError(
+            "Another process of this sweep has died; it can be resumed"
+        ) from error
+    jax.distributed.shutdown()
+
+
+def _join_hosts(values: dict[str, Any]) -> None:
+    """Nothing listens or looks for a cluster unless a flag asks."""
+    import jax
+
+    address, count, number = (
+        values.get(name) for name in ("coordinator", "num_processes", "process_id")
+    )
+    if values.get("slurm"):
+        if "SLURM_STEP_NODELIST" not in os.environ:
+            raise UsageError("--slurm works only inside a job step. Start the command with srun.")
+        options: dict[str, Any] = {"cluster_detection_method": "slurm"}
+    elif (address, count, number) == (None, None, None):
+        return
+    elif (
+        address is None
+        or count is None
+        or number is None
+        or number >= count
+        or not re.fullmatch(r".+:\d+", address)
+    ):
+        raise UsageError(
+            "Several hosts need --coordinator=HOST:PORT, --num_processes=N and a --process_id "
+            "from 0 to N − 1."
+        )
+    else:
+        options = {"cluster_detection_method": "deactivate", "coordinator_bind_address": address}
+    jax.distributed.initialize(
+        address, count, number, heartbeat_timeout_seconds=_HEARTBEAT_SECONDS, **options
+    )
+
+
+def _use_cache() -> None:
+    """Keep compiled programs in a folder that only this user can touch, since they are code."""
+    import jax
+
+    if jax.config.values["jax_compilation_cache_dir"]:
+        folder = Path(jax.config.values["jax_compilation_cache_dir"])
+    else:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "perceptron_jax"
+        try:
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            if os.name == "posix" and folder.stat().st_uid != os.getuid():
+                return
+            folder.chmod(0o700)
+        except OSError:
+            return
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    logging.getLogger("filelock").setLevel(logging.ERROR)
+    show = warnings.showwarning
+
+    def repair(message: Any, *rest: Any) -> None:
+        """A kill or a full disk can cut an entry short, and JAX would never replace it."""
+        found = re.match(
+            r"Error \w+ing persistent compilation cache entry for '(\w+)'", str(message)
+        )
+        if not found:
+            return show(message, *rest)
+        for entry in folder.glob(f"{found[1]}-*"):
+            entry.unlink(missing_ok=True)
+
+    warnings.filterwarnings("always", r"Error \w+ing persistent compilation cache")
+    warnings.showwarning = repair  # type: ignore[assignment]
