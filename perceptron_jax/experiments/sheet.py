@@ -13,6 +13,8 @@ from perceptron_jax import text
 from perceptron_jax.experiments.claims import Check
 from perceptron_jax.figures.style import save, styled
 
+_SLIDE_ASPECT = 9 / 16
+
 
 @dataclasses.dataclass
 class Sheet:
@@ -42,11 +44,20 @@ class Sheet:
 
     @contextlib.contextmanager
     def figure(
-        self, caption: str, rows: int = 1, cols: int = 1, part: str = "", **options: Any
+        self,
+        caption: str,
+        rows: int = 1,
+        cols: int = 1,
+        part: str = "",
+        *,
+        aspect: float,
+        **options: Any,
     ) -> Iterator[tuple[Figure, np.ndarray]]:
         """Like `styled`, and saves the figure as PDF and PNG on leaving the block."""
         stem = self._stem("figures", part)
-        with styled(self.style, rows, cols, **options) as (figure, axes):
+        if self.style == "slides":
+            aspect = min(aspect, _SLIDE_ASPECT * cols / rows)
+        with styled(self.style, rows, cols, aspect=aspect, **options) as (figure, axes):
             yield figure, axes
             save(figure, self.out / stem)
         self.blocks.append(
@@ -55,7 +66,7 @@ class Sheet:
 
     def legend(self, figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> None:
         """One legend under all the panels. A slide's larger type takes two lines if it is long."""
-        is_long = self.style == "slides" and len(labels) > 3
+        is_long = self.style == "slides" and len(labels) > 4
         columns = -(-len(labels) // 2) if is_long else len(labels)
         figure.legend(handles, labels, loc="outside lower center", ncols=columns, columnspacing=1.2)
 

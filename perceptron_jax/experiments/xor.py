@@ -6,9 +6,11 @@ perceptron loss falls towards 0 only because the weights do. One hidden layer so
 OR, which a line does separate, are the controls.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from perceptron_jax.experiments import claims, common, learners, shares
 from perceptron_jax.experiments.common import Config, Numbers
@@ -97,23 +99,38 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         ["learner", "rate", *GATES, "XOR, best rate", "XOR loss", "XOR status"],
         [_table_row(numbers, config, name) for name in LEARNERS],
     )
-    caption = (
+    story = (
         f"Top: XOR after {config.epochs:,} epochs from seed 0. The trick's last {_LAST_UPDATES} "
         "lines are drawn. Log-loss has no line to draw: its minimum is at zero weights, where "
-        "any boundary is rounding residue. Middle: those lines' weights, offset; and the losses on "
-        f"XOR at the table's rates, as the median and the 5th to 95th percentile of {seeds} "
-        "seeds, which set the start and the trick's row order. Bottom: the share of seeds that "
-        f"end with every row strictly on its side, at each of {len(rates)} rates, with 95% "
-        "Wilson intervals. Losses are descended on the full batch, by gradient descent for "
-        "single layers and by Adam for the tanh network."
+        "any boundary is rounding residue. Second row: those lines' weights, offset; and the "
+        f"losses on XOR at the table's rates, as the median and 5th to 95th percentile of {seeds} "
+        "random starts. Losses are descended on the full batch, by gradient descent for single "
+        "layers and by Adam for the tanh network."
     )
-    with sheet.figure(caption, 3, 3, aspect=0.86) as (figure, axes):
+    sweep = (
+        f"The share of {seeds} seeds, which set the start and the trick's row order, that end "
+        f"with every row strictly on its side, at each of {len(rates)} rates. Bands are 95% Wilson "
+        "intervals over those seeds."
+    )
+    # Three rows are too tall for a slide, so there the last is a figure of its own.
+    is_slide = sheet.style == "slides"
+    rows, caption = (2, story) if is_slide else (3, f"{story} Bottom: {sweep}")
+    with sheet.figure(caption, rows, 3, aspect=0.86) as (figure, axes):
         _draw_planes(axes[0], numbers)
         _draw_curves(axes[1], numbers)
-        _draw_shares(axes[2], numbers, config)
+        if not is_slide:
+            _draw_shares(axes[2], numbers, config)
         figure.align_ylabels()
-        handles, labels = axes[2, 0].get_legend_handles_labels()
-        sheet.legend(figure, handles, labels)
+        _add_legend(sheet, figure, LEARNERS[1:] if is_slide else LEARNERS, config.width)
+    if is_slide:
+        with sheet.figure(sweep, 1, 3, "rates", aspect=1.3) as (figure, axes):
+            _draw_shares(axes[0], numbers, config)
+            _add_legend(sheet, figure, LEARNERS, config.width)
+
+
+def _add_legend(sheet: Sheet, figure: Figure, names: Sequence[str], width: int) -> None:
+    handles = [Line2D([], [], **learners.style(name)) for name in names]
+    sheet.legend(figure, handles, [learners.label(name, width) for name in names])
 
 
 def _table_row(numbers: Numbers, config: Config, name: str) -> list[object]:
@@ -146,8 +163,9 @@ def _draw_planes(axes: np.ndarray, numbers: Numbers) -> None:
 def _draw_curves(axes: np.ndarray, numbers: Numbers) -> None:
     epochs, weights = numbers["epochs"], numbers["last_lines"]
     lanes = -1.4 * np.ptp(weights, axis=0).max() * np.arange(3)
-    axes[0].plot(weights + lanes, color="black", linewidth=0.7, drawstyle="steps-mid")
-    axes[0].set_yticks(lanes + weights.mean(axis=0), ["$w_1$", "$w_2$", "$b$"])
+    centred = weights - (weights.min(axis=0) + weights.max(axis=0)) / 2
+    axes[0].plot(centred + lanes, color="black", linewidth=0.7, drawstyle="steps-mid")
+    axes[0].set_yticks(lanes, ["$w_1$", "$w_2$", "$b$"])
     axes[0].set(xlabel=f"last {_LAST_UPDATES} updates", ylabel="weight", xlim=(0, _LAST_UPDATES))
     for name in LEARNERS[1:]:
         ax, style = axes[2 if name == "network" else 1], learners.style(name) | {"marker": ""}
@@ -166,7 +184,7 @@ def _draw_shares(axes: np.ndarray, numbers: Numbers, config: Config) -> None:
     for gate, ax in enumerate(axes):
         for place, name in enumerate(LEARNERS):
             solved = (numbers[f"{name}_status"][:, gate] == "separated").mean(axis=-1)
-            style = learners.style(name) | {"label": learners.label(name, config.width)}
+            style = learners.style(name)
             band = 100 * np.array(shares.wilson(solved, config.seeds))
             ax.fill_between(rates, *band, color=style["color"], alpha=0.2, linewidth=0)
             # Markers take turns, so that curves which coincide can all be seen.

@@ -1,0 +1,128 @@
+"""Linear models on Fashion-MNIST.
+
+Ten classes of clothing, which no plane separates. The trick's last weights depend on its last
+few mistakes; the average of all its weights is far steadier, and close to softmax regression.
+Pixels are standardised and settings are chosen on training rows alone. The published figures
+are for SGD with the perceptron loss and with log-loss, at that paper's own settings, so they
+are a level to reach and not a value to match.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+import perceptron_jax as pj
+from perceptron_jax.data import load, load_like
+from perceptron_jax.experiments import claims, shares
+from perceptron_jax.experiments.common import Config, Numbers
+from perceptron_jax.experiments.sheet import Sheet
+from perceptron_jax.figures.style import method_style
+
+# Each model's name, and the published figure that it stands beside.
+_MODELS = {
+    "last": ("last perceptron", "perceptron"),
+    "average": ("averaged perceptron", "perceptron"),
+    "softmax": ("softmax regression", "log"),
+}
+
+
+def find_files(config: Config) -> tuple[Path, Path]:
+    """The training and the test images, each checked to have its labels beside it."""
+    folder, found = Path(config.folder), []
+    for part in ("train", "t10k"):
+        for stem in (f"{part}-images-idx3-ubyte", f"{part}-labels-idx1-ubyte"):
+            paths = [path for end in ("", ".gz") if (path := folder / (stem + end)).is_file()]
+            if not paths:
+                raise pj.UsageError(
+                    f"Fashion-MNIST's {stem}.gz is not in {folder}. Install Debian's "
+                    "dataset-fashion-mnist, or give the folder of its four files with --data."
+                )
+            found.append(paths[0])
+    return found[0], found[2]
+
+
+def run(config: Config) -> Numbers:
+    train_file, test_file = find_files(config)
+    train = load(train_file)
+    test = load_like(train.schema, test_file)
+    folds = np.where(np.arange(len(train.y)) < len(train.y) - config.held_out, -1, 0)
+    shift, spread = train.x[folds < 0].mean(axis=0), train.x[folds < 0].std(axis=0)
+    x, test_x = ((data.x - shift) / np.where(spread > 0, spread, 1) for data in (train, test))
+    shared = {"folds": folds, "seeds": config.seeds, "eval_every": 0, "inseparable": False}
+
+    candidates = {
+        keep: {
+            f"{n} epoch(s)": pj.run_sweep(x, train.y, method="trick", keep=keep, epochs=n, **shared)
+            for n in config.trick_epochs
+        }
+        for keep in ("last", "average")
+    }
+    grid = pj.run_sweep(x, train.y, method="softmax", schedule="cosine", **config.softmax, **shared)
+    candidates["softmax"] = {
+        f"rate {rate:g}, L2 {l2:g}": grid.sel(learning_rate=rate, l2=l2)
+        for rate in config.softmax["learning_rate"]
+        for l2 in config.softmax["l2"]
+    }
+
+    numbers: Numbers = {"test_rows": len(test.y)}
+    for name, options in candidates.items():
+        held_out = {key: np.asarray(runs.val_score).mean() for key, runs in options.items()}
+        best = max(held_out, key=held_out.__getitem__)
+        numbers |= {
+            f"{name}_settings": best,
+            f"{name}_held_out": held_out[best],
+            f"{name}_test": _accuracy(options[best].sel(fold=0), test_x, test.y),
+        }
+    return numbers
+
+
+def _accuracy(runs: pj.Runs, x: NDArray, y: NDArray) -> NDArray:
+    """Of each seed's layer."""
+    (layer,) = runs.params
+    return ((layer["w"] @ x.T + layer["b"][..., None]).argmax(axis=-2) == y).mean(axis=-1)
+
+
+def check(numbers: Numbers, config: Config) -> Iterator[claims.Check]:
+    for name in ("average", "softmax"):
+        label, published = _MODELS[name][0], config.published[_MODELS[name][1]]
+        error = float(shares.standard_error(published, numbers["test_rows"]))
+        yield claims.at_least(
+            f"{label}: test accuracy reaches the published {published}, less its sampling error",
+            published - config.tolerance["standard_errors"] * error,
+            numbers[f"{name}_test"].mean(),
+        )
+    better = numbers["average_test"] > numbers["last_test"]
+    yield claims.every("seeds for which averaging beats the last weights", better)
+
+
+def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
+    rows = []
+    for name, (label, loss) in _MODELS.items():
+        test = numbers[f"{name}_test"]
+        measured = f"{test.mean():.3f} ({test.min():.3f} to {test.max():.3f})"
+        chosen = [numbers[f"{name}_settings"], f"{numbers[f'{name}_held_out']:.3f}"]
+        rows.append([label, *chosen, measured, f"{config.published[loss]} ({loss} loss)"])
+    sheet.table(
+        f"Accuracy: the mean and range of {config.seeds} seeds, which set the order of the rows. "
+        f"Settings were chosen on {config.held_out:,} held-out training rows.",
+        ["model", "chosen", "held out", "test", "published SGD"],
+        rows,
+    )
+    caption = (
+        f"Test accuracy on Fashion-MNIST. Each circle is one of {config.seeds} row orders, at the "
+        "settings chosen without the test set. A bar is the published figure for SGD with the "
+        "perceptron loss (upper two) or log-loss."
+    )
+    with sheet.figure(caption, aspect=0.34) as (figure, ((ax,),)):
+        hollow = {"fillstyle": "none", "markersize": 5, "markeredgewidth": 0.8}
+        upright = {"color": "0.45", "markersize": 11, "markeredgewidth": 1.5}
+        for place, (name, (_label, loss)) in enumerate(_MODELS.items()):
+            test = numbers[f"{name}_test"]
+            colour = method_style("softmax" if name == "softmax" else "trick")["color"]
+            ax.plot(test, np.full(len(test), place), "o", color=colour, **hollow)
+            ax.plot(config.published[loss], place, "|", **upright)
+        sheet.legend(figure, ax.lines[:2], ["one seed", "published SGD"])
+        ax.set_yticks(range(len(_MODELS)), [label for label, _loss in _MODELS.values()])
+        ax.set(xlabel="test accuracy", ylim=(len(_MODELS) - 0.5, -0.5))

@@ -1,0 +1,75 @@
+"""What the claims are measured against, each held to an oracle of its own."""
+
+import itertools
+
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+from perceptron_jax.analysis.margins import max_margin
+from perceptron_jax.analysis.separability import decide
+from perceptron_jax.experiments import claims, common, cover, novikoff, random_picks, shares
+from perceptron_jax.experiments.xor_width import chance
+
+
+@pytest.mark.parametrize("successes", [0, 1, 115, 256])
+def test_wilson_intervals_match_scipy(successes):
+    expected = binomtest(successes, 256).proportion_ci(method="wilson")
+    np.testing.assert_allclose(shares.wilson(successes / 256, 256), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        claims.equal("", (1, 2), (1, 3)),
+        claims.equal("", (1, 1), 1),
+        claims.close("", (0, 0), (0, 0.2), 0.1),
+        claims.close("", 0, np.nan, 0.1),
+        claims.at_most("", 1, np.nan),
+        claims.at_least("", 1, np.nan),
+        claims.every("", [True, False]),
+        claims.every("", []),
+        claims.ascending("", (1, 2, 2)),
+    ],
+)
+def test_a_wrong_or_missing_measurement_does_not_hold(check):
+    assert check.holds is False
+
+
+def test_the_tally_counts_what_a_plain_loop_counts():
+    x, y = common.two_classes("xor")
+    signed = y[:, None] * np.column_stack([x, np.ones(4)])
+    weights, expected = np.zeros(3), 0
+    for row in np.tile(signed, (25, 1)):
+        if row @ weights <= 0:  # a tie at the first row of every epoch
+            weights, expected = weights + row, expected + 1
+    _, mistakes = common.count_mistakes(x, y, order="fixed", epochs=25, eval_every=0)
+    assert mistakes.tolist() == [expected] == [100]
+
+
+def test_the_chain_on_two_orthogonal_rows_is_the_coupon_collector():
+    # Extended by the constant 1, these rows are (1, 1) and (1, −1): each needs one pick.
+    x, y = np.array([[1], [-1]]), np.array([1, -1])
+    unfinished, updates = random_picks.exact_chain(x, y, "random", 3)
+    assert unfinished.tolist() == [1, 1 / 2, 1 / 8, 1 / 32]
+    assert updates.tolist() == [0, 2 - 1 / 2, 2 - 1 / 8, 2 - 1 / 32]
+    assert random_picks.exact_chain(x, y, "shuffle", 2)[0].tolist() == [1, 0, 0]
+
+
+def test_a_planted_margin_is_the_widest():
+    x, y = novikoff.planted(np.random.RandomState(1), 0.05, rows=40, features=5)
+    np.testing.assert_allclose(np.linalg.norm(x, axis=1), 1)
+    widest = max_margin(np.column_stack([x, np.ones(40)]), y, bias=False)
+    assert widest.margin == pytest.approx(0.05, rel=1e-6)
+
+
+def test_covers_formula_counts_what_a_linear_program_counts():
+    x = np.random.default_rng(0).normal(size=(7, 3))
+    labellings = itertools.product([-1, 1], repeat=7)
+    separable = [decide(x, np.array(y), bias=False).separable for y in labellings]
+    assert np.mean(separable) == cover.separable_share(7, 3) == 22 / 64
+
+
+def test_the_two_sided_chance_counts_the_starts_that_face_every_row():
+    faces = np.array(list(itertools.product([0, 1], repeat=6))).reshape(-1, 2, 3)
+    assert chance(3) == (np.ptp(faces, axis=-1) == 1).all(axis=-1).mean()
