@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from perceptron_jax.library import run_sweep
     from perceptron_jax.losses import LOSSES, Loss
     from perceptron_jax.models import Model, Perceptron, dense
-    from perceptron_jax.optimizers import OPTIMIZERS, SCHEDULES
     from perceptron_jax.names import STATUSES
+    from perceptron_jax.optimizers import OPTIMIZERS, SCHEDULES
     from perceptron_jax.sweep.runs import Runs
 
 __version__ = "0.1.0"

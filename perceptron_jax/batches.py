@@ -131,7 +131,8 @@ def _scaled(data: Data, stream: Stream, x: Array, y: Array) -> tuple[Array, Arra
     if data.scaling is None:
         return x, y
     fold = jax.tree.map(lambda array: _take(array, stream.fold), data.scaling)
-    x = (jnp.where(jnp.isnan(x), fold.fill, x) - fold.shift) * fold.scale
+    fill, shift, scale = (jnp.expand_dims(array, range(x.ndim - 1)) for array in fold[:3])
+    x = (jnp.where(jnp.isnan(x), fill, x) - shift) * scale
     if jnp.issubdtype(y.dtype, jnp.floating):
         y = (y - fold.target_shift) * fold.target_scale
     return x, y

@@ -57,6 +57,14 @@ def vmap_last(function: Callable[..., Any]) -> Callable[..., Any]:
     return mapped
 
 
+def transpose(array: Array, order: Sequence[int]) -> Array:
+    """A reshape if only axes of length 1 move; as a transpose that would cost XLA a copy."""
+    long_axes = [axis for axis in order if array.shape[axis] > 1]
+    if long_axes == sorted(long_axes):
+        return lax.reshape(array, [array.shape[axis] for axis in order])
+    return lax.transpose(array, order)
+
+
 def _drop_axis(array: Array) -> Array:
     return lax.squeeze(array, (array.ndim - 1,))
 
@@ -109,7 +117,7 @@ def _apply(equation: Any, inputs: list[_Value]) -> list[_Value]:
         ):
             results = [lax.reshape(arrays[0], shape)]
         case "transpose":
-            results = [lax.transpose(arrays[0], (*params["permutation"], last))]
+            results = [transpose(arrays[0], (*params["permutation"], last))]
         case "slice" if params["strides"] is None:
             first, limit = params["start_indices"], params["limit_indices"]
             results = [lax.slice(arrays[0], (*first, 0), (*limit, lanes))]
@@ -143,9 +151,10 @@ def _product(left: _Value, right: _Value, params: dict[str, Any]) -> Array:
     if length > _SHORT and not right.mapped:
         swapped = (contracted[::-1], batched[::-1])
         product = lax.dot_general(right.array, left.array, swapped, params["precision"])
-        return jnp.moveaxis(product, range(common, common + b_free), range(-1 - b_free, -1))
+        ours, theirs = range(common, common + b_free), range(common + b_free, product.ndim - 1)
+        return transpose(product, (*range(common), *theirs, *ours, product.ndim - 1))
     a, b = (
-        lax.transpose(array, (*c, *batch, *f, array.ndim - 1))
+        transpose(array, (*c, *batch, *f, array.ndim - 1))
         for array, c, batch, f in zip(
             (value.array if value.mapped else _append_axis(value.array) for value in (left, right)),
             contracted, batched, free, strict=True,

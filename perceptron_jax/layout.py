@@ -2,7 +2,8 @@
 
 A tile is `streams` × `members` runs trained in step. The members of a stream see the same rows
 in the same order, so they share each batch. Every array of a tile carries both axes, with
-length 1 where its value is shared along one.
+length 1 where its value is shared along one. An axis on which the whole tile has length 1 is
+dropped during training, since XLA updates an array in place only if its shape never changes.
 """
 
 from collections.abc import Callable
@@ -12,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from perceptron_jax.lanes import vmap_last
+from perceptron_jax.lanes import transpose, vmap_last
 
 
 class Layout(NamedTuple):
@@ -37,35 +38,50 @@ class Layout(NamedTuple):
     fixed_loops: bool = False
 
     @property
+    def rank(self) -> int:
+        """How many axes of runs an array has during training."""
+        return (self.streams > 1) + (self.members > 1)
+
+    @property
     def own_axis(self) -> int:
         """Where the first axis of each run's own array is."""
-        return 0 if self.runs_last else 2
+        return 0 if self.runs_last else self.rank
 
     def map(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Turn a function of one run into a function of the tile."""
-        vmap = vmap_last if self.runs_last else _vmap_first
-        return vmap(vmap(function))
+        for _ in range(self.rank):
+            function = vmap_last(function) if self.runs_last else vmap_first(function)
+        return function
 
     def share(self, array: Any) -> Array:
         """One value for all the runs."""
-        return jnp.expand_dims(array, (-2, -1) if self.runs_last else (0, 1))
+        return jnp.expand_dims(array, range(-self.rank, 0) if self.runs_last else range(self.rank))
 
     def arrange(self, tree: Any) -> Any:
         """From [streams, members, ...], in which tiles are stored, to this layout."""
-        if not self.runs_last:
-            return tree
-        return jax.tree.map(lambda a: jnp.moveaxis(a, (0, 1), (-1, -2)), tree)
+
+        def arrange(array: Array) -> Array:
+            array = jnp.squeeze(array, self._dropped)
+            order = (*range(self.rank, array.ndim), *reversed(range(self.rank)))
+            return transpose(array, order) if self.runs_last else array
+
+        return jax.tree.map(arrange, tree)
 
     def restore(self, tree: Any) -> Any:
         """The inverse of `arrange`."""
-        if not self.runs_last:
-            return tree
-        return jax.tree.map(lambda a: jnp.moveaxis(a, (-1, -2), (0, 1)), tree)
+
+        def restore(array: Array) -> Array:
+            own = array.ndim - self.rank
+            order = (*reversed(range(own, array.ndim)), *range(own))
+            return jnp.expand_dims(
+                transpose(array, order) if self.runs_last else array, self._dropped
+            )
+
+        return jax.tree.map(restore, tree)
 
     def lift(self, scalars: Array, like: Array) -> Array:
         """Per-run scalars, ready to broadcast against the per-run arrays `like`."""
-        extra = range(like.ndim - 2) if self.runs_last else range(2, like.ndim)
-        return jnp.expand_dims(scalars, extra)
+        return jnp.expand_dims(scalars, range(self.own_axis, self.own_axis + like.ndim - self.rank))
 
     def index(self, tree: Any, position: Array) -> Any:
         """`array[position]` for each run's arrays."""
@@ -89,8 +105,12 @@ class Layout(NamedTuple):
 
         return jax.tree.map(pick, new, old)
 
+    @property
+    def _dropped(self) -> tuple[int, ...]:
+        return tuple(axis for axis, size in enumerate((self.streams, self.members)) if size == 1)
 
-def _vmap_first(function: Callable[..., Any]) -> Callable[..., Any]:
+
+def vmap_first(function: Callable[..., Any]) -> Callable[..., Any]:
     """`jax.vmap` over the first axis, which broadcasts as the last does in `vmap_last`."""
 
     def mapped(*args: Any) -> Any:

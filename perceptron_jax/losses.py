@@ -21,15 +21,13 @@ def perceptron(score: Array, label: Array) -> Array:
     A tie must be a full update, or zero weights would never move. At m = 0 `jax.grad` gives 0
     for `relu` and ½ for `jnp.maximum`; this `where` gives the whole slope, and lets NaN through.
     """
-    chex.assert_equal_shape([score, label])
-    margin = label * score
+    margin = _margin(score, label)
     return jnp.where(margin > 0, 0, -margin)
 
 
 def hinge(score: Array, label: Array) -> Array:
     """The hinge loss, max(0, 1 − m) (Cortes and Vapnik 1995). At m = 1 it still pushes."""
-    chex.assert_equal_shape([score, label])
-    margin = label * score
+    margin = _margin(score, label)
     return jnp.where(margin > 1, 0, 1 - margin)
 
 
@@ -39,8 +37,7 @@ def log(score: Array, label: Array) -> Array:
     It is computed as max(0, −m) + log(1 + e^−|m|), which cannot overflow, and whose gradient
     needs one exponential and no logarithm.
     """
-    chex.assert_equal_shape([score, label])
-    margin = label * score
+    margin = _margin(score, label)
     return perceptron(score, label) + jnp.log1p(jnp.exp(jnp.where(margin > 0, -margin, margin)))
 
 
@@ -54,7 +51,7 @@ def softmax(scores: Float[Array, " classes"], one_hot: Float[Array, " classes"])
 
 def mse(prediction: Array, target: Array) -> Array:
     """The squared error, (f − y)²."""
-    chex.assert_equal_shape([prediction, target])
+    chex.assert_shape(jnp.asarray(prediction), jnp.shape(target))
     return jnp.square(prediction - target)
 
 
@@ -66,6 +63,12 @@ def l2(params: models.Params) -> Array:
 def l1(params: models.Params) -> Array:
     """‖w‖₁, biases left out. As w·sign(w) its gradient at 0 is 0, where `jnp.abs` gives 1."""
     return jnp.asarray(sum((w * jnp.sign(w)).sum() for w in models.weights_of(params)))
+
+
+def _margin(score: Array, label: Array) -> Array:
+    """y·f. Scores of shape (n, 1) against labels of shape (n,) raise, and do not broadcast."""
+    chex.assert_shape(jnp.asarray(score), jnp.shape(label))
+    return jnp.multiply(label, score)
 
 
 class Loss(NamedTuple):

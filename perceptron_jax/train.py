@@ -14,7 +14,7 @@ from jax import Array, lax
 from perceptron_jax import metrics, status
 from perceptron_jax.batches import Data, Stream
 from perceptron_jax.epoch import Recipe, Tile, Weights, like
-from perceptron_jax.layout import Layout
+from perceptron_jax.layout import Layout, vmap_first
 from perceptron_jax.learner import Learner, Settings
 from perceptron_jax.models import Params
 
@@ -83,7 +83,9 @@ def draw(learner: Learner, features: int, dtype: Any, seed: Any) -> Params:
 def start(recipe: Recipe, layout: Layout, data: Data, course: Course, inputs: Inputs) -> State:
     """The state at epoch 0. Like `advance`, it gives every array as [streams, members, ...]."""
     learner, dtype = recipe.learner, data.x.dtype
-    stored = layout._replace(runs_last=False)
+
+    def each_run(function: Any) -> Any:
+        return vmap_first(vmap_first(function))
 
     def fill(tree: Any) -> Any:
         runs = (layout.streams, layout.members)
@@ -92,19 +94,19 @@ def start(recipe: Recipe, layout: Layout, data: Data, course: Course, inputs: In
     def blank(*shape: int) -> Array:
         return fill(jnp.zeros((1, 1, *shape), dtype))
 
-    params = fill(
-        stored.map(functools.partial(draw, learner, data.x.shape[-1], dtype))(inputs.seed)
-    )
+    params = fill(each_run(functools.partial(draw, learner, data.x.shape[-1], dtype))(inputs.seed))
     if "init_scale" in inputs.settings:
         scale = inputs.settings["init_scale"]
-        params = jax.tree.map(lambda leaf: leaf * stored.lift(scale, leaf), params)
-    optimizer = fill(stored.map(learner.init_optimizer)(params, inputs.settings))
+        params = jax.tree.map(
+            lambda leaf: leaf * jnp.expand_dims(scale, range(2, leaf.ndim)), params
+        )
+    optimizer = fill(each_run(learner.init_optimizer)(params, inputs.settings))
     if layout.runs_last and not learner.is_trick:
         optimizer = _share_counters(recipe, layout, params, optimizer, inputs.settings)
     run = Run(
         Weights(params, optimizer, params if recipe.keep == "average" else None),
         Pocket(params, blank() + jnp.inf) if recipe.keep == "pocket" else None,
-        fill(jax.tree.map(stored.share, status.new_watch(dtype))),
+        fill(jax.tree.map(lambda a: a[None, None], status.new_watch(dtype))),
     )
     history = blank(len(course.marks), metrics.count_sums(data.split is not None))
     return State(run, history, blank(recipe.parts) if recipe.parts else None)

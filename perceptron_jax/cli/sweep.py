@@ -23,7 +23,7 @@ def sweep(values: dict[str, Any]) -> int:
     from perceptron_jax.text import terminal
 
     began = time.perf_counter()
-    config = Config(**{field.name: values[field.name] for field in dataclasses.fields(Config)})
+    config = config_from(values)
     dataset = data.load(flags.source(config.data), **config.load_options)
     test = None
     if config.test_data is not None:
@@ -39,12 +39,13 @@ def sweep(values: dict[str, Any]) -> int:
     from perceptron_jax.sweep.journal import Journal
 
     study = Study(config, dataset, test, devices)
+    dataset = study.design.dataset
     fingerprint = study.fingerprint()
     stem = re.sub(r"\W+", "_", Path(dataset.name).stem)[:40]
     out = values["out"] or Path("results", f"{stem}-{fingerprint[:8]}")
     if devices[0] not in machine.local(devices):
         with machine.together(devices, fingerprint):
-            study.train(Journal(None), lambda share: None)
+            study.train(Journal(None))
         return 0
 
     with claim.claimed(out, fingerprint, values["overwrite"]) as workspace:
@@ -74,6 +75,10 @@ def sweep(values: dict[str, Any]) -> int:
         workspace.publish(folder.FILES)
     print(f"\nResults are in {terminal(str(out))}; start with report.md.")
     return 0
+
+
+def config_from(values: dict[str, Any]) -> Config:
+    return Config(**{field.name: values[field.name] for field in dataclasses.fields(Config)})
 
 
 def _plan(study: "Study", devices: str) -> str:

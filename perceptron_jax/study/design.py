@@ -83,7 +83,7 @@ def make_design(dataset: data.Dataset, config: Config, folds: int) -> Design:
         dtype=config.dtype,
         weights=weights,
         folds=fold_of_row,
-        scalings=scalings,
+        scalings=scalings if standardise or _needs_mending(dataset.x, scalings) else None,
         scale_target=standardise,
         parts=part_of_row,
     )
@@ -94,6 +94,11 @@ def make_design(dataset: data.Dataset, config: Config, folds: int) -> Design:
     return Design(
         dataset, problem, weights, preprocessing, fold_of_row, part_of_row, int(units.max()) + 1
     )
+
+
+def _needs_mending(x: np.ndarray, scalings: list[data.Scaling]) -> bool:
+    """Unscaled rows can be read as they are, unless they have gaps or a fold drops a column."""
+    return bool(np.isnan(x.min())) or not all(scaling.scale.all() for scaling in scalings)
 
 
 def _weights(dataset: data.Dataset, config: Config) -> np.ndarray | None:

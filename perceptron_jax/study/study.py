@@ -22,6 +22,7 @@ from perceptron_jax.study.variants import expand
 from perceptron_jax.study.view import view_of
 from perceptron_jax.study.winner import Winner, crown
 from perceptron_jax.sweep import limits
+from perceptron_jax.sweep.devices import aligned
 from perceptron_jax.sweep.journal import Journal
 from perceptron_jax.sweep.prepare import default_eval_every
 
@@ -50,6 +51,7 @@ class Study:
                 f"This grid needs {len(self.variants):,} compilations; the limit is {_MOST_VARIANTS:,}. "
                 "Use fewer values of --hidden, --activation, --optimizer or --batch_size."
             )
+        dataset = dataclasses.replace(dataset, x=aligned(dataset.x))
         self.design = make_design(dataset, config, config.folds)
         if config.trace:
             tracing.check_traceable(self.design, config)
@@ -82,7 +84,9 @@ class Study:
         text = json.dumps([settings, content, provenance.versions(), device])
         return hashlib.sha256(text.encode()).hexdigest()
 
-    def train(self, journal: Journal | None, progress: Callable[[float], Any]) -> training.Trained:
+    def train(
+        self, journal: Journal | None, progress: Callable[[float], Any] = lambda share: None
+    ) -> training.Trained:
         self._geometry = geometry.examine(self.design, self.whole)
         inseparable = self._geometry.inseparable
         return training.train(self.variants, self.jobs, self.design, inseparable, journal, progress)

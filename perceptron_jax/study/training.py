@@ -76,8 +76,8 @@ def train(
     jobs: list[Job],
     design: Design,
     inseparable: np.ndarray,
-    journal: Journal | None,
-    progress: Callable[[float], Any],
+    journal: Journal | None = None,
+    progress: Callable[[float], Any] = lambda share: None,
 ) -> Trained:
     """Run the jobs in turn, while other threads compile those still to come."""
     work = np.array([job.grid.runs * job.sizes.weights for job in jobs], float)

@@ -49,7 +49,7 @@ class Devices:
                 lambda a: jax.make_array_from_callback(a.shape, sharding, a.__getitem__), tree
             )
         if self.platform == "cpu" and spec == EVERYWHERE:
-            tree = jax.tree.map(_aligned, tree)
+            tree = jax.tree.map(aligned, tree)
         return jax.device_put(tree, sharding)
 
     def get(self, tree: Any) -> Any:
@@ -69,7 +69,7 @@ class Devices:
         return value
 
 
-def _aligned(array: np.ndarray) -> np.ndarray:
+def aligned(array: np.ndarray) -> np.ndarray:
     """The array at a 64-byte boundary, where all CPU devices share it instead of each copying."""
     if array.flags.c_contiguous and array.ctypes.data % 64 == 0:
         return array

@@ -51,7 +51,8 @@ def _options(platform: str, layout: Layout) -> dict[str, Any]:
         return {"xla_gpu_deterministic_ops": True}
     if platform != "cpu":
         return {}
-    import os, json
+    import json
+    import os
 
     return {
         "xla_cpu_prefer_vector_width": 512,

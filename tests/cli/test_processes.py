@@ -1,0 +1,131 @@
+"""Real processes: interrupted, killed, out of disk, doubled, and spread over two "hosts"."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from perceptron_jax import cli
+
+FLAGS = [
+    *("sweep", "--data=moons", "--method=hinge", "--hidden=0", "--batch_size=1", "--folds=0"),
+    *("--learning_rate=0.001,0.002", "--seeds=4", "--epochs=60", "--nofigures", "--device=cpu"),
+]
+# A pause after every epoch, so that the sweep lasts long enough on any machine.
+SLOWLY = """
+import signal, time
+from perceptron_jax.sweep import job, journal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+job._SPAN_SECONDS, record = 1e-9, journal.Journal.record
+journal.Journal.record = lambda *args: (time.sleep(0.1), record(*args))
+"""
+FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))"
+
+
+@pytest.fixture
+def launch():
+    started = []
+
+    def start(*flags, prelude=""):
+        program = ["-c", f"{prelude}\nfrom perceptron_jax import cli; cli.main()"]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        started.append(subprocess.Popen([sys.executable, *program, *FLAGS, *flags], **pipes))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    out = tmp_path_factory.mktemp("unbroken")
+    subprocess.run([sys.executable, "-m", "perceptron_jax", *FLAGS, f"--out={out}"], check=True)
+    return out
+
+
+def saved_epoch():
+    files = list(Path("out/.unfinished/journal").glob("0-*.npz"))
+    return int(np.load(files[0])["arr_0"]) if files else 0
+
+
+def wait_for_progress(process):
+    start = saved_epoch()
+    while saved_epoch() == start:
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.05)
+
+
+def finish(process):
+    output, errors = process.communicate(timeout=120)
+    assert process.returncode == 0, errors
+    return output + errors
+
+
+def test_a_sweep_survives_ctrl_c_a_kill_and_a_full_disk(launch, unbroken, capsys):
+    first = launch("--out=out", prelude=SLOWLY)
+    wait_for_progress(first)
+    assert cli.run([*FLAGS, "--out=out"]) == 2
+    assert "Another process is writing" in capsys.readouterr().err
+    first.send_signal(signal.SIGINT)
+    assert first.communicate()[1] == "Interrupted. The same command resumes the sweep.\n"
+    assert first.returncode == 130
+
+    reached = saved_epoch()
+    second = launch("--out=out", prelude=SLOWLY)
+    wait_for_progress(second)
+    second.kill()
+    second.wait()
+    assert 0 < reached < saved_epoch() < 60
+
+    assert cli.run([*FLAGS, "--out=out", "--seeds=5"]) == 2
+    assert "unfinished sweep with other settings" in capsys.readouterr().err
+
+    full = launch("--out=out", prelude=FULL_DISK)
+    errors = full.communicate()[1]
+    assert (full.returncode, len(errors.splitlines())) == (1, 1), errors
+    assert not Path("out/summary.json").exists()
+
+    assert "Resuming" in finish(launch("--out=out"))
+    for name in ("runs.csv", "summary.json", "model.json"):
+        assert Path("out", name).read_bytes() == (unbroken / name).read_bytes()
+    assert not Path("out/.unfinished").exists()
+
+
+def test_a_cache_entry_cut_short_is_replaced(launch, unbroken):
+    folder = Path(os.environ["XDG_CACHE_HOME"], "perceptron_jax")
+    assert folder.stat().st_mode & 0o077 == 0
+    for entry in folder.glob("jit_advance_wave-*-cache"):
+        entry.write_bytes(entry.read_bytes()[:100])
+    assert "Error" not in finish(launch("--out=out"))
+    sizes = [entry.stat().st_size for entry in folder.glob("jit_advance_wave-*-cache")]
+    assert sizes and min(sizes) > 100
+
+
+def test_two_hosts_match_one_and_resume_after_one_dies(launch, unbroken):
+    def pair(**options):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            address = f"--coordinator=127.0.0.1:{free.getsockname()[1]}"
+        flags = (address, "--num_processes=2", "--out=out")
+        return [launch(*flags, f"--process_id={number}", **options) for number in (0, 1)]
+
+    first, second = pair(prelude=SLOWLY)
+    wait_for_progress(first)
+    second.kill()
+    errors = first.communicate(timeout=120)[1]
+    assert first.returncode == 1
+    assert "Another process of this sweep has died" in errors and "Traceback" not in errors
+
+    output = "".join(map(finish, pair()))
+    assert "in 2 processes" in output and "Resuming" in output
+    pd.testing.assert_frame_equal(
+        pd.read_csv("out/runs.csv"), pd.read_csv(unbroken / "runs.csv"), atol=1e-4
+    )

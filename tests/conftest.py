@@ -1,0 +1,20 @@
+import os
+
+import jax
+import pytest
+from hypothesis import settings
+
+import perceptron_jax as pj
+
+# At least two devices on any machine, so that every sweep in the tests is sharded.
+jax.config.update("jax_num_cpu_devices", 2)
+pj.use_all_cores()
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Commands under test share one compilation cache, and leave the user's alone."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
