@@ -106,7 +106,7 @@ class Tile:
             gathered = layout.map(gather)(self.stream, rows, places < limit)
 
             def step(offset: Array, weights: Weights) -> Weights:
-                batch = layout.index(gathered, offset)
+                batch = layout.take(gathered, offset)
                 stepped = self._step(learn, weights, batch, done + (first + offset), steps)
                 if padded:
                     return layout.select(layout.share(first + offset) < steps, stepped, weights)

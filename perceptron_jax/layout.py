@@ -83,7 +83,7 @@ class Layout(NamedTuple):
         """Per-run scalars, ready to broadcast against the per-run arrays `like`."""
         return jnp.expand_dims(scalars, range(self.own_axis, self.own_axis + like.ndim - self.rank))
 
-    def index(self, tree: Any, position: Array) -> Any:
+    def take(self, tree: Any, position: Array) -> Any:
         """`array[position]` for each run's arrays."""
         return jax.tree.map(
             lambda a: jax.lax.dynamic_index_in_dim(

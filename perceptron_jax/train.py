@@ -144,7 +144,7 @@ def advance(
         epoch = jnp.where(run.watch.frozen.all(), stop, reached)
         arrived = epoch == marks[point]
         # Once every run is frozen, the last measurement still holds.
-        known = (layout.index(state.history, jnp.maximum(point - 1, 0)), state.part_error)
+        known = (layout.take(state.history, jnp.maximum(point - 1, 0)), state.part_error)
         sums, part_error = lax.cond(
             arrived & stale, lambda: like(known, tile.measure(run.reported)), lambda: known
         )

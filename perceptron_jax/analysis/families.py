@@ -15,7 +15,7 @@ ARRIVAL = 0.95
 
 
 def group(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Number the distinct rows of `columns` by first appearance: each row's number, each first row."""
+    """Number distinct rows by first appearance. Gives each row's number, and each first row."""
     key = np.zeros(len(columns[0]), np.int64)
     for column in columns:
         if (column != column[0]).any():

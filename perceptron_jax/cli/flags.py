@@ -63,7 +63,8 @@ DATA = _with_defaults(
     Flag(
         "data",
         text,
-        "a file, a folder of IDX files, or and, or, xor, placement, blobs, moons, circles, spirals, iris, wine, breast_cancer, digits, diabetes",
+        "a file, a folder of IDX files, or and, or, xor, placement, blobs, moons, circles, "
+        "spirals, iris, wine, breast_cancer, digits, diabetes",
     ),
     Flag("target", text, "the column to predict, by name or 0-based position (default: the last)"),
     Flag("task", one_of("classification", "regression"), "classification or regression"),
@@ -76,7 +77,8 @@ DATA = _with_defaults(
     Flag(
         "scale",
         one_of("standard", "none"),
-        "standard or none (default: standard, but none for the gates, placement, --trace and given weights)",
+        "standard or none (default: standard, but none for the gates, placement, --trace and "
+        "given weights)",
     ),
     Flag("folds", whole(0), "cross-validation folds; 0 trains on every row (default: 5)"),
     Flag("group", text, "a column whose equal values must share a fold"),
@@ -99,7 +101,8 @@ GRID = _with_defaults(
     Flag(
         "optimizer",
         list_of(text),
-        "sgd, momentum, nesterov, adam, adamw, adamax, nadam, radam, amsgrad, adabelief, adagrad, adadelta, rmsprop, lion, yogi, lbfgs",
+        "sgd, momentum, nesterov, adam, adamw, adamax, nadam, radam, amsgrad, adabelief, adagrad, "
+        "adadelta, rmsprop, lion, yogi, lbfgs",
     ),
     Flag(
         "batch_size", sizes, "rows to a step; 0 is all of them. The trick takes one (default: 32)"
@@ -131,7 +134,8 @@ TRAINING = _with_defaults(
     Flag(
         "init",
         _init,
-        "zeros, random, or a single layer's weights and bias: 2,1,-2 (default: zeros, but random with hidden layers)",
+        "zeros, random, or a single layer's weights and bias: 2,1,-2 (default: zeros, but random "
+        "with hidden layers)",
     ),
     Flag("schedule", text, "constant, linear, cosine or warmup_cosine"),
     Flag(
@@ -144,7 +148,8 @@ TRAINING = _with_defaults(
     Flag(
         "trace",
         bool,
-        "on two features, save and animate every update of the winner. The defaults become the trick, one row a step and no folds",
+        "on two features, save and animate every update of the winner. The defaults become the "
+        "trick, one row a step and no folds",
     ),
 )
 STYLE = Flag("style", one_of("neurips", "icml", "slides"), "neurips, icml or slides", "neurips")

@@ -57,7 +57,8 @@ COMMAND = Command(
             Flag(
                 "out",
                 flags.path,
-                "the folder to draw in (default: the first sweep's figures, or a folder in it named for the view)",
+                "the folder to draw in (default: the first sweep's figures, or a folder in it "
+                "named for the view)",
             ),
         ]
     },

@@ -41,13 +41,14 @@ def _check_destination(out: Path, source: Path, overwrite: bool) -> None:
     is_ours = first == b"prediction" and (not others or b"probability_" in others[-1])
     if not (is_ours or overwrite or out.stat().st_size == 0):
         raise UsageError(
-            f"{out} holds something other than predictions. Choose another --out, or add --overwrite."
+            f"{out} holds something other than predictions. Choose another --out, or add "
+            "--overwrite."
         )
 
 
 COMMAND = Command(
     name="predict",
-    about="Apply the winner of a sweep to a table. Columns are matched by name, and every row is kept.",
+    about="Apply a sweep's winner to every row of a table. Columns are matched by name.",
     example="perceptron-jax predict --results=results/titanic --data=new.csv --out=predictions.csv",
     sections={
         "Flags": [

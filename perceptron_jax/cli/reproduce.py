@@ -36,10 +36,12 @@ def reproduce(values: dict[str, Any]) -> int:
     failed = [claim for claim in claims if not claim.holds]
     for failure in failed:
         print(
-            f"FAILED {failure.experiment}: {failure.claim}: expected {failure.expected}, measured {failure.measured}"
+            f"FAILED {failure.experiment}: {failure.claim}: expected {failure.expected}, measured "
+            f"{failure.measured}"
         )
     print(
-        f"\n{len(claims) - len(failed)} of {len(claims)} claims hold. See {terminal(str(out / 'report.md'))}."
+        f"\n{len(claims) - len(failed)} of {len(claims)} claims hold. See "
+        f"{terminal(str(out / 'report.md'))}."
     )
     return 1 if failed else 0
 
@@ -56,7 +58,7 @@ def _holds_other_results(out: Path, mark: Path, names: list[str]) -> bool:
 
 COMMAND = Command(
     name="reproduce",
-    about="Run shipped experiments and check their claims; by default, all that need no outside data.\n"
+    about="Run experiments and check their claims; by default, all that need no outside data.\n"
     f"Experiments: {', '.join(NAMES)}.",
     example="perceptron-jax reproduce xor novikoff --out=paper",
     sections={

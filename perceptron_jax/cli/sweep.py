@@ -83,7 +83,7 @@ def config_from(values: dict[str, Any]) -> Config:
 
 def _plan(study: "Study", devices: str) -> str:
     config, folds = study.config, study.design.folds
-    settings = sum(variant.count for variant in study.variants)
+    settings = sum(variant.size for variant in study.variants)
     return (
         f"Training {study.runs:,} runs ({settings:,} settings × {config.seeds:,} seeds"
         f"{f' × {folds} folds' if folds else ', no folds'}) for up to {config.epochs:,} epochs, "
@@ -133,7 +133,7 @@ def _save(draft: Path, study: "Study", findings: "Findings", values: dict[str, A
 
 COMMAND = Command(
     name="sweep",
-    about="Train a grid of settings, print a ranked table and the verdict, and write a results folder.",
+    about="Train a grid, print a ranked table and the verdict, and write a results folder.",
     example="perceptron-jax sweep --data=table.csv --target=Survived --learning_rate=log:0.001:1:7",
     sections={
         "Data": flags.DATA,

@@ -17,7 +17,8 @@ from perceptron_jax.names import STATUSES
 
 _BAND = (
     "Lines are medians over seeds, and bands span the 10th to 90th percentile over seeds, each "
-    "seed averaged over its folds. Diverged seeds are left out; seeds that cannot differ have no band."
+    "seed averaged over its folds. Diverged seeds are left out; seeds that cannot differ have no "
+    "band."
 )
 
 
@@ -118,7 +119,7 @@ def status(path: Path, series: Sequence[Series], style: str) -> str:
         ]
         figure.legend(handles=keys, loc="outside right upper", handlelength=1.2)
         save(figure, path)
-    return "How runs ended. Each cell is divided by the shares of its runs, over seeds, folds and other settings."
+    return "How runs ended. A cell shows shares over seeds, folds and any other settings."
 
 
 def _band(ax: Axes, x: np.ndarray, band: np.ndarray, style: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Joining saved sweeps on the same data, and dividing their runs into the lines of a figure."""
+"""Dividing the runs of saved sweeps into the lines of a figure."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ import numpy as np
 from perceptron_jax.analysis.families import group
 from perceptron_jax.errors import UsageError, choose
 from perceptron_jax.figures.style import method_label, method_style, plain, series_style
+from perceptron_jax.figures.trials import Trials
 from perceptron_jax.names import AXES, DIVERGED, METRICS, STATUSES
 from perceptron_jax.results.folder import Results
 
@@ -36,7 +37,6 @@ class Series:
     diverged: np.ndarray
     statuses: np.ndarray
     best_rate: float
-    merit: float
     epochs: np.ndarray
     curve: np.ndarray
     curve_band: np.ndarray
@@ -49,83 +49,57 @@ def default_metric(sweeps: Sequence[Results]) -> str:
 
 
 def split(sweeps: Sequence[Results], metric: str, by: Sequence[str] = ()) -> list[Series]:
-    """One series for each combination of the `by` axes; by default, for each family.
-
-    Sweeps that agree in everything but their grids and seeds are pooled. Others are kept apart
-    under their folders' names.
-    """
+    """One series for each combination of the `by` axes; by default, for each family."""
     _check(sweeps, metric, by)
-    kinds = [
-        repr((s.summary["sweep"]["shared"], s.summary["sweep"]["folds"], s.tables.epochs.tolist()))
-        for s in sweeps
-    ]
-    settings = {name: np.concatenate([s.tables.settings[name] for s in sweeps]) for name in AXES}
-    sizes = [len(sweep.tables.settings["method"]) for sweep in sweeps]
-    settings["sweep"] = np.repeat([kinds.index(kind) for kind in kinds], sizes)
-    setting_of_row, first_rows = group(list(settings.values()))
-    settings = {name: column[first_rows] for name, column in settings.items()}
-
-    # A trial is one setting with one seed, averaged over its folds.
-    seeds = [len(sweep.tables.seeds) for sweep in sweeps]
-    setting = np.repeat(setting_of_row, np.repeat(seeds, sizes))
-    seed = np.concatenate([np.tile(s.tables.seeds, n) for s, n in zip(sweeps, sizes, strict=True)])
-    status = [sweep.tables.runs["status"] for sweep in sweeps]
-    value = np.concatenate([s.tables.runs[metric].mean(2).ravel() for s in sweeps])
-    ends = np.concatenate([_count(codes) for codes in status])
-    value[ends[:, DIVERGED] > 0] = np.nan
-    trials = np.unique(setting * 2**32 + seed, return_index=True)[1]  # by setting, without repeats
-    starts = np.searchsorted(setting[trials], np.arange(len(first_rows)))
-    statuses = np.add.reduceat(ends[trials], starts, dtype=np.int64)
-    sign = 1 if metric.endswith("score") else -1
-    merit = np.add.reduceat(np.nan_to_num(sign * value[trials], nan=-1e30), starts)
-    merit /= np.diff([*starts, len(trials)])
-    offsets = np.cumsum([0, *np.multiply(sizes, seeds)])
-
-    def trials_of(index: int) -> np.ndarray:
-        return trials[starts[index] : starts[index + 1] if index + 1 < len(starts) else None]
-
-    def history(trial: int) -> np.ndarray:
-        number = np.searchsorted(offsets, trial, "right") - 1
-        return (
-            sweeps[number]
-            .tables.curves[metric][divmod(trial - offsets[number], seeds[number])]
-            .mean(0)
-        )
-
-    keys = [*(by or ("method", "hidden", "optimizer")), "sweep"]
-    member = group([settings[name] for name in keys])[0]
-    ranked = np.argsort(-merit, kind="stable")
-    leaders = np.sort(
-        ranked[np.sort(np.unique(member[ranked], return_index=True)[1])][:MOST_SERIES]
-    )
+    trials = Trials(sweeps, metric)
+    settings = trials.settings
+    varied = {
+        name
+        for name in ("optimizer", "sweep")
+        if len(set(np.unique(settings[name])) - {"none"}) > 1
+    }
+    keys = list(by or ("method", "hidden", *varied - {"sweep"}))
+    member = group([settings[name] for name in (*keys, "sweep")])[0]
+    ranked = np.argsort(-trials.merit, kind="stable")
+    leaders = ranked[np.sort(np.unique(member[ranked], return_index=True)[1])][:MOST_SERIES]
     series = []
-    for place, best in enumerate(leaders[np.argsort(member[leaders])]):
-        rows = ranked[member[ranked] == member[best]]
-        rates, first, rate_of = np.unique(settings["learning_rate"][rows], True, True)
-        shown = _thinned(len(rates))
-        spread = np.array([_spread(value[trials_of(row)]) for row in rows[first[shown]]]).T
-        by_rate = np.zeros((len(rates), len(STATUSES)), int)
-        np.add.at(by_rate, rate_of, statuses[rows])
-        chosen = trials_of(best)[:1000]
-        curve = _spread(np.array([history(trial) for trial in chosen]))
-        values = {name: settings[name][best].item() for name in keys}
-        source = sweeps[values["sweep"]]
-        label = _label(values, settings, source.name if len(set(kinds)) > 1 else None)
-        is_family = (
-            not by and len(set(kinds)) == 1 and len(set(settings["optimizer"]) - {"none"}) < 2
-        )
-        style = series_style(place)
-        if is_family or (list(by) == ["method"] and len(set(kinds)) == 1):
+    for place, number in enumerate(np.sort(member[leaders])):
+        rows = ranked[member[ranked] == number]
+        values = {name: settings[name][rows[0]].item() for name in keys}
+        source = sweeps[settings["sweep"][rows[0]]]
+        label, style = _label(values), series_style(place)
+        if "sweep" in varied:
+            label += f" ({plain(source.name, 16)})"
+        elif "method" in values and values.keys() <= {"method", "hidden"}:
             style = method_style(values["method"], values.get("hidden", "0"))
-        series.append(
-            Series(
-                *(label, style, rates[shown], spread[1], spread[::2]),
-                *(by_rate[shown, DIVERGED] > 0, by_rate[shown]),
-                *(float(settings["learning_rate"][best]), float(merit[best])),
-                *(source.tables.epochs, curve[1], curve[::2]),
-            )
-        )
+        series.append(_series(trials, rows, label, style, source.tables.epochs))
     return series
+
+
+def _series(
+    trials: Trials, rows: np.ndarray, label: str, style: dict[str, Any], epochs: np.ndarray
+) -> Series:
+    """From the settings `rows`, which come best first."""
+    tried = trials.settings["learning_rate"][rows]
+    rates, best_at, rate_of = np.unique(tried, return_index=True, return_inverse=True)
+    statuses = np.zeros((len(rates), len(STATUSES)), int)
+    np.add.at(statuses, rate_of, trials.statuses[rows])
+    shown = _thinned(len(rates))
+    finals = np.array([_spread(trials.finals(row)) for row in rows[best_at[shown]]]).T
+    curve = _spread(trials.curves(rows[0]))
+    return Series(
+        label=label,
+        style=style,
+        rates=rates[shown],
+        middle=finals[1],
+        band=finals[::2],
+        diverged=statuses[shown, DIVERGED] > 0,
+        statuses=statuses[shown],
+        best_rate=float(tried[0]),
+        epochs=epochs,
+        curve=curve[1],
+        curve_band=curve[::2],
+    )
 
 
 def _check(sweeps: Sequence[Results], metric: str, by: Sequence[str]) -> None:
@@ -143,12 +117,6 @@ def _check(sweeps: Sequence[Results], metric: str, by: Sequence[str]) -> None:
             )
 
 
-def _count(status: np.ndarray) -> np.ndarray:
-    """[trials, statuses] from [settings, seeds, folds]."""
-    counts = [(status == code).sum(2, dtype=np.int32).ravel() for code in range(len(STATUSES))]
-    return np.stack(counts, axis=1)
-
-
 def _thinned(count: int, most: int = 128) -> np.ndarray:
     return np.unique(np.linspace(0, count - 1, min(count, most)).round().astype(int))
 
@@ -161,14 +129,13 @@ def _spread(values: np.ndarray) -> np.ndarray:
     return np.percentile(values, [10, 50, 90], axis=0)
 
 
-def _label(values: dict[str, Any], settings: dict[str, np.ndarray], sweep: str | None) -> str:
-    parts = []
-    if "method" in values:
-        parts.append(method_label(values["method"], values.get("hidden", "0")))
-    for name, value in values.items():
-        if name == "optimizer" and "method" in values:
-            is_told = value == "none" or len(set(settings[name]) - {"none"}) < 2
-            parts += [] if is_told else [value]
-        elif name not in ("method", "sweep") and not (name == "hidden" and "method" in values):
+def _label(values: dict[str, Any]) -> str:
+    rest, parts = dict(values), []
+    if "method" in rest:
+        parts.append(method_label(rest.pop("method"), rest.pop("hidden", "0")))
+    for name, value in rest.items():
+        if name in ("optimizer", "activation"):
+            parts += [] if value == "none" and parts else [value]
+        else:
             parts.append(f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}")
-    return ", ".join(parts) + ("" if sweep is None else f" ({plain(sweep, 16)})")
+    return ", ".join(parts)

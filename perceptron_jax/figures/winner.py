@@ -40,7 +40,7 @@ def regions(path: Path, results: Results, style: str) -> str:
         )
         save(figure, path)
     if grid is None:
-        return "The rows. No boundary is drawn: the winner's scores are all but zero, so it would be rounding residue."
+        return "The winner's scores are all but zero. Its boundary is residue, so none is drawn."
     caption = (
         f"The winner's decision regions, with {len(view['points']):,} of the rows it was fitted to."
     )
@@ -50,7 +50,8 @@ def regions(path: Path, results: Results, style: str) -> str:
     return f"{caption} The plane holds the directions along which its scores change most" + (
         ", which are all that it uses."
         if is_exact
-        else ". It is a slice through the mean row, so a row may lie in another region than its prediction."
+        else ". It is a slice through the mean row, so a row may lie in another region than its "
+        "prediction."
     )
 
 
@@ -82,7 +83,7 @@ def confusion(path: Path, results: Results, style: str) -> str:
                     size="small",
                 )
         save(figure, path)
-    return f"The winner's confusion matrix on {_rows(results)}. Shading is the share of each actual class."
+    return f"The winner's confusion matrix on {_rows(results)}. Shades are shares of a row."
 
 
 def residuals(path: Path, results: Results, style: str) -> str:

@@ -41,9 +41,9 @@ class Workspace:
         for name in reversed(replaces):
             (self._out / name).unlink(missing_ok=True)
         names = [path.relative_to(self.draft) for path in self.draft.rglob("*") if path.is_file()]
-        for name in sorted(names, key=lambda name: name.as_posix() in replaces[-1:]):
-            (self._out / name).parent.mkdir(exist_ok=True)
-            (self.draft / name).replace(self._out / name)
+        for file in sorted(names, key=lambda file: file.as_posix() in replaces[-1:]):
+            (self._out / file).parent.mkdir(exist_ok=True)
+            (self.draft / file).replace(self._out / file)
         shutil.rmtree(self._root)
 
 

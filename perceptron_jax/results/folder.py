@@ -27,7 +27,7 @@ FILES = (
 
 
 class Findings(NamedTuple):
-    """What a study hands over to be saved. With no winner, there is no model and nothing held out."""
+    """What a study hands over to be saved. With no winner there is no model."""
 
     summary: dict[str, Any]
     tables: Tables

@@ -127,7 +127,8 @@ def _winner(summary: Summary) -> list[str]:
     else:
         low, high = best["interval"]
         lines.append(
-            f"Expected {metric} on new rows {best['score']:.3f} (95% interval {low:.3f} to {high:.3f}), "
+            f"Expected {metric} on new rows {best['score']:.3f} (95% interval {low:.3f} to "
+            f"{high:.3f}), "
             f"corrected for choosing among {sweep['settings']:,} settings. {baseline}"
         )
         if low <= data["baseline"]:

@@ -63,7 +63,7 @@ class Design:
 
 
 def make_design(dataset: data.Dataset, config: Config, folds: int) -> Design:
-    """Split into at most `folds` folds, and learn each one's preprocessing from its training rows."""
+    """Make at most `folds` folds, and learn each one's preprocessing from its training rows."""
     rows, regression = len(dataset.y), not dataset.classes
     units = data.row_units(dataset) if folds else np.arange(rows)
     fold_of_row = data.assign_folds(dataset, folds, units)

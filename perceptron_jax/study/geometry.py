@@ -11,7 +11,7 @@ from perceptron_jax.sweep.inputs import training_rows
 
 
 class Geometry(NamedTuple):
-    """`facts` are for `summary.json`; `inseparable` tells the engine of each fold, and of all rows."""
+    """`facts` go in `summary.json`. The engine is told of each fold, and of the whole."""
 
     facts: dict[str, Any]
     inseparable: np.ndarray

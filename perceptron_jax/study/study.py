@@ -48,7 +48,8 @@ class Study:
         self.variants, self.notes = expand(config, len(dataset.classes))
         if len(self.variants) > _MOST_VARIANTS:
             raise UsageError(
-                f"This grid needs {len(self.variants):,} compilations; the limit is {_MOST_VARIANTS:,}. "
+                f"This grid needs {len(self.variants):,} compilations; the limit is "
+                f"{_MOST_VARIANTS:,}. "
                 "Use fewer values of --hidden, --activation, --optimizer or --batch_size."
             )
         dataset = dataclasses.replace(dataset, x=aligned(dataset.x))
@@ -56,7 +57,7 @@ class Study:
         if config.trace:
             tracing.check_traceable(self.design, config)
         self.whole = make_design(dataset, config, 0) if self.design.folds else self.design
-        self.runs = sum(v.count for v in self.variants) * config.seeds * max(self.design.folds, 1)
+        self.runs = sum(v.size for v in self.variants) * config.seeds * max(self.design.folds, 1)
         limits.check_runs(self.runs)
         if config.eval_every is None:
             config = dataclasses.replace(

@@ -106,7 +106,7 @@ def describe_winner(
     best = {**tables.setting(setting), **winner.run}
     if parts is None:
         scores = ranking.score[ranking.contenders].round(6)
-        rivals = np.count_nonzero(scores == ranking.score[setting].round(6)) - 1
+        rivals = int((scores == ranking.score[setting].round(6)).sum()) - 1
         best |= {"score": best["train_score"], "score_kind": "training", "interval": None}
     else:
         score, interval, rivals = intervals.after_search(parts, ranking, setting)
@@ -115,7 +115,7 @@ def describe_winner(
             interval = (min(low, interval[0]), max(high, interval[1]))
         best |= {"score": score, "score_kind": "cross-validated", "interval": interval}
         best["uncorrected_score"] = float(ranking.score[setting])
-    best["rivals"] = max(int(rivals), 0)
+    best["rivals"] = max(rivals, 0)
 
     variant = trained.variants[trained.variant_of[setting]]
     is_flat = best["method"] in _only_rescaled(variant)

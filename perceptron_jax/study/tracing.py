@@ -37,7 +37,7 @@ def write_trace(
     run: dict[str, Any],
     style: str | None,
 ) -> tuple[Table, str]:
-    """Write `trace.csv`, and the animation if there is a style. Return its first lines and a caption."""
+    """Write `trace.csv` and, given a style, the animation. Return its top and a caption."""
     assert config.epochs is not None and variant.model.start is not None
     dataset, seen = design.dataset, design.preprocessing[0]
     x = seen.features.apply(dataset.x)

@@ -136,7 +136,7 @@ def _join(variants: list[Variant], jobs: list[Job], results: list[Runs], design:
         [{name: by_setting(runs, array) for name, array in layer.items()} for layer in runs.params]
         for runs in results
     ]
-    variant_of = np.repeat(np.arange(len(variants)), [variant.count for variant in variants])
+    variant_of = np.repeat(np.arange(len(variants)), [variant.size for variant in variants])
     return Trained(
         variants, jobs, tables, layers, variant_of, final("part_error") if design.folds else None
     )

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Variant(NamedTuple):
     traced: dict[str, tuple[float, ...]]
 
     @property
-    def count(self) -> int:  # type: ignore[override]
+    def size(self) -> int:
         """How many settings this variant holds."""
         return len(self.methods) * math.prod(len(values) for values in self.traced.values())
 
@@ -41,13 +41,12 @@ class Variant(NamedTuple):
         swept = {name: grid.ravel() for name, grid in zip(axes, grids, strict=True)}
         fixed = _UNUSED | self._asdict()
         return {
-            name: swept[name] if name in swept else np.full(self.count, fixed[name])
-            for name in AXES
+            name: swept[name] if name in swept else np.full(self.size, fixed[name]) for name in AXES
         }
 
-    def at(self, setting: dict) -> "Variant":
+    def at(self, setting: dict[str, Any]) -> "Variant":
         """This variant narrowed to one of its settings."""
-        traced = {name: (setting[name],) for name in self.traced}
+        traced: dict[str, tuple[float, ...]] = {name: (setting[name],) for name in self.traced}
         return self._replace(methods=(setting["method"],), traced=traced)
 
 

@@ -49,6 +49,6 @@ def _regions(winner: Winner, dataset: Dataset, sample: np.ndarray) -> dict[str, 
     status = winner.run["status"]
     if status == "collapsed" or np.abs(scores).max() <= (1e-2 if status == "converged" else 0):
         return view
-    across, up = np.meshgrid(*(np.linspace(*limit, _RESOLUTION) for limit in limits))
+    across, up = np.meshgrid(*(np.linspace(low, high, _RESOLUTION) for low, high in limits))
     grid = model.raw_scores(np.column_stack([across.ravel(), up.ravel()]), plane=(origin, basis))
     return {**view, "grid": grid.reshape(_RESOLUTION, _RESOLUTION, -1).astype(np.float32)}

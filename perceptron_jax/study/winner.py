@@ -89,7 +89,7 @@ def _out_of_fold(trained: Trained, design: Design, setting: int, seed: int) -> n
 
 
 def score_on(model: SavedModel, dataset: Dataset) -> float | None:
-    """Accuracy or R² on another table; None if its target is constant, which leaves R² undefined."""
+    """Accuracy or R² on another table; None if a constant target leaves R² undefined."""
     predicted = model.decide(model.scores(dataset.x))
     if dataset.classes:
         return float(np.average(predicted == dataset.y, weights=dataset.weights))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 
@@ -69,7 +70,7 @@ class Grid:
             values["method"] = places["method"]
         seed = values.pop("seed").astype(np.uint32)
         dataset, fold = (values.pop(name, zero).astype(np.int32) for name in ("dataset", "fold"))
-        rows_seed = seed if self.seed_orders_rows else zero
+        rows_seed: Any = seed if self.seed_orders_rows else zero
         settings = {name: value.astype(dtype) for name, value in values.items()}
         return Inputs(Stream(dataset, fold, rows_seed), seed, settings), np.where(real, run, -1)
 

@@ -65,7 +65,7 @@ def check_runs(runs: int) -> None:
 
 
 def check_memory(results: int, sizes: Sizes) -> None:
-    """Refuse `results` bytes of results, and the work on runs of these sizes, if they cannot fit."""
+    """Refuse `results` bytes, and the work on runs of these sizes, if they cannot fit."""
     step_rows = sizes.rows if sizes.whole_batch else sizes.batch or min(sizes.rows, 128)
     working = sizes.itemsize * (16 * sizes.weights + 4 * step_rows * sizes.units)
     if results + working < 2**27:

@@ -87,7 +87,7 @@ def _with_blocks(sizes: Sizes, layout: Layout, budget: int) -> Layout:
 
 
 def _share(total: int, most: int, hands: int = 1, multiple: int = 1) -> int:
-    """The size of equal pieces of `total`, at most `most` each, that divide evenly among `hands`."""
+    """The size of equal pieces of `total`, about `most` at most, that `hands` share evenly."""
     pieces = -(-total // (most * hands)) * hands
     size = -(-total // pieces)
     return size if size < multiple // 2 else -(-size // multiple) * multiple

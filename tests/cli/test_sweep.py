@@ -78,7 +78,8 @@ def test_an_ill_conditioned_regression_reaches_least_squares(sweep):
     y = x @ [15, -0.03, 1800, 40] + 1e9 + random.normal(size=30)
     np.savez("ill.npz", x=x, y=y)
     summary, _ = sweep(
-        "--data=ill.npz --hidden=0 --optimizer=lbfgs --learning_rate=1 --batch_size=0 --dtype=float64 --epochs=100 --seeds=1"
+        "--data=ill.npz --hidden=0 --optimizer=lbfgs --learning_rate=1 --batch_size=0 "
+        "--dtype=float64 --epochs=100 --seeds=1"
     )
     exact = linear_model.LinearRegression(tol=1e-14).fit(x / x.std(0), y)
     np.testing.assert_allclose(
@@ -115,7 +116,8 @@ def test_balanced_weights_rank_by_balanced_accuracy_and_groups_stay_together(swe
     )
     frame.to_csv("skewed.csv", index=False)
     summary, _ = sweep(
-        "--data=skewed.csv --group=clinic --class_weight=balanced --method=log --hidden=0 --seeds=1 --learning_rate=0.1 --epochs=20"
+        "--data=skewed.csv --group=clinic --class_weight=balanced --method=log --hidden=0 "
+        "--seeds=1 --learning_rate=0.1 --epochs=20"
     )
     held = pd.read_csv("out/out_of_fold.csv")
     assert held.groupby(frame.clinic).fold.nunique().max() == 1
@@ -127,7 +129,8 @@ def test_balanced_weights_rank_by_balanced_accuracy_and_groups_stay_together(swe
 
 def test_a_trace_of_the_tutorials_step(sweep):
     sweep(
-        "--data=placement --trace --init=2,1,-2 --method=perceptron --learning_rate=0.1 --batch_size=0 --epochs=2 --figures"
+        "--data=placement --trace --init=2,1,-2 --method=perceptron --learning_rate=0.1 "
+        "--batch_size=0 --epochs=2 --figures"
     )
     trace = pd.read_csv("out/trace.csv")
     assert trace.loss.tolist() == pytest.approx([3.25, 3.0375])
@@ -151,7 +154,7 @@ def test_meaningless_combinations_are_left_out_and_not_trained_twice():
         "--optimizer=sgd,adam",
         "--l2=0,0.1",
     )
-    kinds = [(v.methods[0], v.hidden, v.activation, v.optimizer, v.count) for v in study.variants]
+    kinds = [(v.methods[0], v.hidden, v.activation, v.optimizer, v.size) for v in study.variants]
     assert [kind for kind in kinds if kind[0] == "trick"] == [("trick", "0", "none", "none", 6)]
     assert len(kinds) == len(set(kinds)) == 1 + 2 * 3
     assert "trick is left out" in planned("--optimizer=adam").notes[0]
@@ -212,7 +215,8 @@ def test_a_mistake_gets_two_lines_and_status_two(arguments, cause, capsys):
 
 @pytest.mark.parametrize("command", cli.COMMANDS)
 def test_help_needs_no_jax_and_shows_only_its_own_flags(command):
-    code = f"import sys; from perceptron_jax import cli; cli.run(['{command}', '--help']); assert 'jax' not in sys.modules"
+    code = f"import sys; from perceptron_jax import cli; cli.run(['{command}', '--help'])"
+    code += "; assert 'jax' not in sys.modules"
     text = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, check=True, text=True
     ).stdout
