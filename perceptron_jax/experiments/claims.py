@@ -33,7 +33,7 @@ def close(claim: str, expected: ArrayLike, measured: ArrayLike, tolerance: float
     """Every measured value is within `tolerance` of its expected one."""
     holds = bool(np.all(np.abs(np.subtract(measured, expected)) <= tolerance))
     # Digits below a hundredth of the tolerance are rounding, which differs between machines.
-    decimals = 2 - int(np.floor(np.log10(tolerance)))
+    decimals = 2 - int(np.floor(np.log10(tolerance))) if 0 < tolerance < np.inf else 15
     shown = [text(np.round(np.asarray(side, float), decimals)) for side in (expected, measured)]
     return Check(claim, f"{shown[0]} ± {tolerance:.2g}", shown[1], holds)
 

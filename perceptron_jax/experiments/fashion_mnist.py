@@ -54,7 +54,7 @@ def run(config: Config) -> Numbers:
 
     candidates = {
         keep: {
-            f"{n} epoch(s)": pj.run_sweep(x, train.y, method="trick", keep=keep, epochs=n, **shared)
+            f"epochs {n}": pj.run_sweep(x, train.y, method="trick", keep=keep, epochs=n, **shared)
             for n in config.trick_epochs
         }
         for keep in ("last", "average")

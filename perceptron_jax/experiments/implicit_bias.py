@@ -64,7 +64,7 @@ def check(numbers: Numbers, config: Config) -> Iterator[claims.Check]:
 
     def worst(claim: str, expected: float, values: NDArray) -> claims.Check:
         furthest = values[np.abs(values - expected).argmax()]
-        return claims.close(f"{claim} (worst seed)", expected, furthest, tolerance * abs(expected))
+        return claims.close(f"{claim} (worst seed)", expected, furthest, tolerance * expected)
 
     def slope(values: NDArray) -> NDArray:
         return (values[-1] - values[late][0]) / np.log(steps[-1] / steps[late][0])
@@ -76,7 +76,7 @@ def check(numbers: Numbers, config: Config) -> Iterator[claims.Check]:
         angles[-1, _LOG].max(),
     )
     yield worst("slope of ‖w‖ against ln t, 1/γ", 1 / margin, slope(norm))
-    yield worst("slope of ln loss against ln t", -1, slope(np.log(loss)))
+    yield worst("the loss falls as 1/t to this power", 1, -slope(np.log(loss)))
     yield worst(
         "η·γ²·t·loss at the end", 1, config.learning_rate * margin**2 * steps[-1] * loss[-1]
     )

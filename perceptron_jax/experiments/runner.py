@@ -7,20 +7,21 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
 
+import jax
 import numpy as np
 
 from perceptron_jax import text
 from perceptron_jax.errors import choose
 from perceptron_jax.experiments import NAMES, NEED_DATA
-from perceptron_jax.experiments.claims import Claim
-from perceptron_jax.experiments.common import Config, read_config
+from perceptron_jax.experiments.claims import Check, Claim
+from perceptron_jax.experiments.common import Config, Numbers, read_config
 from perceptron_jax.experiments.sheet import Sheet
 from perceptron_jax.figures.style import STYLES
 
 __all__ = ["Claim", "reproduce"]
 
-# Most of the time goes on compiling, which releases the GIL; tracing and drawing do not, so
-# more threads than this gain nothing.
+# Most of the time goes on compiling, which releases the GIL. Tracing and drawing hold it,
+# which leaves little for further threads.
 _THREADS = 2
 
 
@@ -56,19 +57,15 @@ def reproduce(
 
     (out / "numbers").mkdir(exist_ok=True)
     claims, sections = [], []
-    pool = ThreadPoolExecutor(_THREADS)
+    # Hosts must start their sweeps in the same order, which threads would not ensure.
+    pool = ThreadPoolExecutor(_THREADS if jax.process_count() == 1 else 1)
     try:
-        saved = {
-            name: pool.submit(_run, modules[name], configs[name], out / "numbers" / f"{name}.npz")
-            for name in names
-        }
+        running = {name: pool.submit(modules[name].run, configs[name]) for name in names}
         # Matplotlib's settings are global, so all drawing happens in this thread.
         for name, module in modules.items():
-            with np.load(saved[name].result(), allow_pickle=False) as file:
-                numbers = dict(file)
-            checks = list(module.check(numbers, configs[name]))
+            numbers = _through_file(running.pop(name).result(), out / "numbers" / f"{name}.npz")
             sheet = Sheet(name, out, style)
-            module.show(numbers, configs[name], sheet)
+            checks = _present(module, numbers, configs[name], sheet)
             claims += [Claim(name, *check) for check in checks]
             sections.append(sheet.markdown(inspect.getdoc(module) or name, checks))
             say(sheet.plain(checks))
@@ -82,9 +79,25 @@ def reproduce(
     return claims
 
 
-def _run(module: ModuleType, config: Config, path: Path) -> Path:
-    np.savez_compressed(path, allow_pickle=False, **module.run(config))
-    return path
+def _through_file(numbers: Numbers, path: Path) -> Numbers:
+    """Save the numbers and read them back, so that nothing is reported that was not saved."""
+    np.savez_compressed(path, allow_pickle=False, **numbers)
+    with np.load(path, allow_pickle=False) as file:
+        return dict(file)
+
+
+def _present(module: ModuleType, numbers: Numbers, config: Config, sheet: Sheet) -> list[Check]:
+    """Check the numbers and draw them."""
+    with np.errstate(all="ignore"):
+        checks = list(module.check(numbers, config))
+        try:
+            module.show(numbers, config, sheet)
+        except (ValueError, IndexError) as error:
+            if all(check.holds for check in checks):
+                raise
+            # Wrong numbers may be past drawing. The claims that fail are then what matters.
+            sheet.blocks.append(text.markdown(f"These numbers could not be drawn: {error}"))
+    return checks
 
 
 def _summary(names: Sequence[str], claims: Sequence[Claim]) -> str:

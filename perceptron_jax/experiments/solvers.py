@@ -19,12 +19,12 @@ def perceptron(x: NDArray, y: NDArray, epochs: int) -> NDArray:
 
 def support_vector_machine(x: NDArray, y: NDArray, l2: float) -> NDArray:
     """The minimum of the hinge loss."""
-    return _layer(SVC(kernel="linear", C=1 / (l2 * len(y)), tol=1e-9).fit(x, y))
+    return _layer(SVC(kernel="linear", tol=1e-9).fit(x, y, _row_weights(y, l2)))
 
 
 def logistic_regression(x: NDArray, y: NDArray, l2: float) -> NDArray:
     """The minimum of log-loss, or of the softmax loss if there are more than two classes."""
-    return _layer(LogisticRegression(C=1 / (l2 * len(y)), solver="newton-cg", tol=1e-10).fit(x, y))
+    return _layer(LogisticRegression(solver="newton-cg", tol=1e-10).fit(x, y, _row_weights(y, l2)))
 
 
 def ridge(x: NDArray, y: NDArray, l2: float) -> NDArray:
@@ -37,6 +37,11 @@ def ridge(x: NDArray, y: NDArray, l2: float) -> NDArray:
 def lasso(x: NDArray, y: NDArray, l1: float) -> NDArray:
     """The same under L1. scikit-learn's squared loss is half of ours, and so is its α."""
     return _layer(Lasso(alpha=l1 / 2, tol=1e-12, max_iter=100_000).fit(x, y))
+
+
+def _row_weights(y: NDArray, l2: float) -> NDArray:
+    """By default scikit-learn minimises ½‖w‖² plus the weighted sum of losses: ours over α."""
+    return np.full(len(y), 1 / (l2 * len(y)))
 
 
 def _layer(fitted: Any) -> NDArray:

@@ -89,13 +89,13 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
     counts = {name: np.sum(codes == code) for code, name in enumerate(pj.STATUSES)}
     counts = {name: count for name, count in counts.items() if count}
     sheet.table(
-        f"How {codes.size:,} runs end after {config.epochs} epochs.",
+        f"How {codes.size:,} runs end after {config.epochs:,} epochs.",
         ["status", "runs", "share"],
         [[name, f"{count:,}", f"{count / codes.size:.1%}"] for name, count in counts.items()],
     )
     caption = (
         f"{len(rates)} × {len(scales)} runs of a tanh network of width {config.width} on XOR, all "
-        f"from one draw of the weights. Left: the status after {config.epochs} epochs. Right: for "
+        f"from one draw of the weights. Left: the status after {config.epochs:,} epochs. Right: for "
         "the runs that fit XOR, the sharpest curvature of their minimum as a share of the limit "
         "2/η. The dashed line is η = 1."
     )

@@ -39,15 +39,27 @@ def test_a_report_is_complete_and_repeats_byte_for_byte(tmp_path):
     assert "10 of 10 claims hold" in said[0]
 
 
-def test_a_failed_claim_is_returned_printed_and_reported(tmp_path, monkeypatch):
+def draw_nothing(numbers, config, sheet):
+    sheet.table("Caption", ["a"], [[1]])
+    raise ValueError("no finite value")
+
+
+def test_a_failed_claim_is_reported_even_if_it_cannot_be_drawn(tmp_path, monkeypatch):
     monkeypatch.setattr(placement, "run", lambda config: {"value": 2})
     monkeypatch.setattr(placement, "check", lambda n, _: [claims.equal("one", 1, n["value"])])
-    monkeypatch.setattr(placement, "show", lambda n, _, sheet: sheet.table("Caption", ["a"], [[1]]))
+    monkeypatch.setattr(placement, "show", draw_nothing)
     said = []
     found = reproduce(["placement"], tmp_path, say=said.append)
     assert found == [Claim("placement", "one", "1", "2", False)]
     assert re.search(r"one +1 +2 +NO", said[0])
-    assert "0 of 1 claims hold" in (tmp_path / "report.md").read_text(encoding="utf-8")
+    report = (tmp_path / "report.md").read_text(encoding="utf-8")
+    assert "0 of 1 claims hold" in report
+    assert "could not be drawn: no finite value" in report
+
+    # With sound numbers, the same error is a fault in the drawing and must not be hidden.
+    monkeypatch.setattr(placement, "run", lambda config: {"value": 1})
+    with pytest.raises(ValueError, match="no finite value"):
+        reproduce(["placement"], tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ def test_wilson_intervals_match_scipy(successes):
         claims.equal("", (1, 1), 1),
         claims.close("", (0, 0), (0, 0.2), 0.1),
         claims.close("", 0, np.nan, 0.1),
+        claims.close("", 0, 1, 0),
         claims.at_most("", 1, np.nan),
         claims.at_least("", 1, np.nan),
         claims.every("", [True, False]),
