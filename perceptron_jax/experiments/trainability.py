@@ -95,9 +95,9 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
     )
     caption = (
         f"{len(rates)} × {len(scales)} runs of a tanh network of width {config.width} on XOR, all "
-        f"from one draw of the weights. Left: the status after {config.epochs:,} epochs. Right: for "
-        "the runs that fit XOR, the sharpest curvature of their minimum as a share of the limit "
-        "2/η. The dashed line is η = 1."
+        f"from one draw of the weights. Left: the status after {config.epochs:,} epochs. Right: "
+        "for the runs that fit XOR, the sharpest curvature of their minimum as a share of the "
+        "limit 2/η. The dashed line is η = 1."
     )
     with sheet.figure(caption, 1, 2, aspect=1.0, sharex=True, sharey=True) as (figure, (axes,)):
         # A mesh this fine is kept as an image inside the PDF, where as shapes it would be huge.
