@@ -65,6 +65,15 @@ class Stream(NamedTuple):
     seed: Array
 
 
+class Reader(NamedTuple):
+    """A stream with its fold's own numbers, which are looked up once."""
+
+    stream: Stream
+    count: Array
+    weight_scale: Array | None
+    scaling: Scaling | None
+
+
 class Batch(NamedTuple):
     """Rows, with the weight that each carries. Padding has weight 0."""
 
@@ -81,41 +90,48 @@ class Block(NamedTuple):
     part: Int[Array, " rows"] | None
 
 
-def train_count(data: Data, stream: Stream) -> Array:
-    return jnp.int32(data.rows) if data.split is None else data.split.train_count[stream.fold]
+def open_reader(data: Data, stream: Stream) -> Reader:
+    tables = (data.split and data.split.train_count, data.weight_scale, data.scaling)
+    count, weight_scale, scaling = jax.tree.map(lambda table: _take(table, stream.fold), tables)
+    return Reader(stream, jnp.int32(data.rows) if count is None else count, weight_scale, scaling)
 
 
-def gather(data: Data, stream: Stream, places: Int[Array, "steps size"], real: Array) -> Batch:
+def gather(data: Data, reader: Reader, places: Int[Array, "steps size"], real: Array) -> Batch:
     """Batches of the fold's training rows at `places`, of which only the `real` ones count.
 
     A batch's weights are divided by its real size, so a short last batch is a true mean too.
     """
-    rows = places if data.split is None else _take(data.split.train_rows, stream.fold, places)
+    stream, rows = reader.stream, places.ravel()
+    if data.split is not None:
+        rows = _take(data.split.train_rows, stream.fold, rows)
     x = _take(data.x, stream.dataset, rows) if data.x.ndim == 3 else _take(data.x, rows)
     y = _take(data.y, stream.dataset, rows) if data.y.ndim == 2 else _take(data.y, rows)
     weight = real.astype(x.dtype)
     if places.shape[1] > 1:
         weight /= jnp.maximum(weight.sum(1, keepdims=True), 1)
-    if data.weights is not None and data.weight_scale is not None:
-        weight *= _take(data.weights, rows) * data.weight_scale[stream.fold]
-    return Batch(*_scaled(data, stream, x, y), weight)
+    if data.weights is not None:
+        weight *= _take(data.weights, rows).reshape(places.shape) * reader.weight_scale
+    x, y = _scaled(reader.scaling, x, y)
+    return Batch(x.reshape(*places.shape, -1), y.reshape(places.shape), weight)
 
 
-def block(data: Data, stream: Stream, index: Array, size: int) -> Block:
+def block(data: Data, reader: Reader, index: Array, size: int) -> Block:
     """The `index`-th run of `size` rows. The last overlaps its neighbour, with weight 0 there."""
-    start = jnp.minimum(index * size, data.rows - size)
+    stream, start = reader.stream, jnp.minimum(index * size, data.rows - size)
 
     def cut(array: Array, stacked: bool = False) -> Array:
         if size < data.rows:
-            array = jax.lax.dynamic_slice_in_dim(array, start, size, axis=int(stacked))
-        return array[stream.dataset] if stacked else array
+            array = jax.lax.dynamic_slice_in_dim(
+                array, start, size, int(stacked), allow_negative_indices=False
+            )
+        return _take(array, stream.dataset) if stacked else array
 
-    x, y = _scaled(data, stream, cut(data.x, data.x.ndim == 3), cut(data.y, data.y.ndim == 2))
+    x, y = _scaled(reader.scaling, cut(data.x, data.x.ndim == 3), cut(data.y, data.y.ndim == 2))
     weight = jnp.ones(size, x.dtype)
     if data.rows % size:
         weight = (start + jnp.arange(size) >= index * size).astype(x.dtype)
-    if data.weights is not None and data.weight_scale is not None:
-        weight *= cut(data.weights) * data.weight_scale[stream.fold]
+    if data.weights is not None:
+        weight *= cut(data.weights) * reader.weight_scale
     if data.split is None:
         return Block(Batch(x, y, weight), None, None)
     held = cut(data.split.fold_of_row) == stream.fold
@@ -127,10 +143,9 @@ def _take(array: Array, *index: Array) -> Array:
     return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def _scaled(data: Data, stream: Stream, x: Array, y: Array) -> tuple[Array, Array]:
-    if data.scaling is None:
+def _scaled(fold: Scaling | None, x: Array, y: Array) -> tuple[Array, Array]:
+    if fold is None:
         return x, y
-    fold = jax.tree.map(lambda array: _take(array, stream.fold), data.scaling)
     fill, shift, scale = (jnp.expand_dims(array, range(x.ndim - 1)) for array in fold[:3])
     x = (jnp.where(jnp.isnan(x), fill, x) - shift) * scale
     if jnp.issubdtype(y.dtype, jnp.floating):

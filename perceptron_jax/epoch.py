@@ -11,7 +11,7 @@ import optax
 from jax import Array, lax
 
 from perceptron_jax import batches, metrics
-from perceptron_jax.batches import Batch, Block, Data, Stream
+from perceptron_jax.batches import Batch, Block, Data, Reader
 from perceptron_jax.layout import Layout
 from perceptron_jax.learner import Learner, Settings
 from perceptron_jax.models import Params
@@ -55,7 +55,7 @@ class Tile:
     recipe: Recipe
     layout: Layout
     data: Data
-    stream: Stream
+    reader: Reader
     settings: Settings
     epochs: Array
 
@@ -65,7 +65,7 @@ class Tile:
             return self._minibatch_epoch
         if self._blocks > 1:
             return self._blockwise_step
-        batch = self.layout.map(_as_mean)(self._block(jnp.int32(0)).batch, self._count)
+        batch = self.layout.map(_as_mean)(self._block(jnp.int32(0)).batch, self.reader.count)
         step = self.layout.map(self.recipe.learner.step)
         return lambda weights, epoch: self._step(step, weights, batch, self.layout.share(epoch), 1)
 
@@ -74,8 +74,8 @@ class Tile:
         measure = functools.partial(metrics.measure, self.recipe.learner, self.recipe.parts)
         return self._sum_blocks(lambda rows: self.layout.map(measure)(params, rows, self.settings))
 
-    def sums(self, params: Params) -> metrics.Sums:
-        return metrics.Sums(*jnp.unstack(self.measure(params)[0], axis=self.layout.own_axis))
+    def name_sums(self, sums: Array) -> metrics.Sums:
+        return metrics.Sums(*jnp.unstack(sums, axis=self.layout.own_axis))
 
     def gradient(self, params: Params) -> tuple[Array, Params]:
         """The objective on all training rows, and its gradient."""
@@ -85,13 +85,13 @@ class Tile:
             objective = jax.value_and_grad(self.recipe.learner.objective)
             return objective(params, _as_mean(batch, count), settings | penalties)
 
-        mapped, count = self.layout.map(part), self._count
+        mapped, count = self.layout.map(part), self.reader.count
         return self._sum_blocks(lambda block: mapped(params, block.batch, count, self.settings))
 
     def _minibatch_epoch(self, weights: Weights, epoch: Array) -> Weights:
         """Gather a few batches, step through them, and repeat."""
         layout, size, span = self.layout, self.recipe.batch_size, self.layout.gather_steps
-        count, longest = self._count, -(-self.data.longest // size)
+        count, longest = self.reader.count, -(-self.data.longest // size)
         steps = (count + size - 1) // size if self.recipe.ragged else longest
         padded = self.recipe.ragged or (layout.fixed_loops and longest % span != 0)
         done = layout.share(epoch) * jnp.asarray(steps, self.data.x.dtype)
@@ -100,10 +100,10 @@ class Tile:
         def through_span(index: Array, weights: Weights) -> Weights:
             first = index * span
             places = layout.share(first * size + jnp.arange(span * size).reshape(span, size))
-            limit, seed = layout.lift(count, places), layout.lift(self.stream.seed, places)
+            limit, seed = layout.lift(count, places), layout.lift(self.reader.stream.seed, places)
             rows = row_at(self.recipe.order, jnp.minimum(places, limit - 1), limit, seed, epoch)
             gather = functools.partial(batches.gather, self.data)
-            gathered = layout.map(gather)(self.stream, rows, places < limit)
+            gathered = layout.map(gather)(self.reader, rows, places < limit)
 
             def step(offset: Array, weights: Weights) -> Weights:
                 batch = layout.take(gathered, offset)
@@ -141,16 +141,12 @@ class Tile:
         return like(weights, Weights(params, optimizer, average))
 
     @property
-    def _count(self) -> Array:
-        return self.layout.map(functools.partial(batches.train_count, self.data))(self.stream)
-
-    @property
     def _blocks(self) -> int:
         return -(-self.data.rows // self.layout.block_rows)
 
     def _block(self, index: Array) -> Block:
         size = self.layout.block_rows
-        return self.layout.map(lambda s: batches.block(self.data, s, index, size))(self.stream)
+        return self.layout.map(lambda own: batches.block(self.data, own, index, size))(self.reader)
 
     def _sum_blocks(self, function: Callable[[Block], Any]) -> Any:
         if self._blocks == 1:
@@ -158,10 +154,10 @@ class Tile:
         term = jax.jit(lambda index: function(self._block(index)))  # Traced once for both uses.
         zeros = jax.tree.map(jnp.zeros_like, term.eval_shape(jnp.int32(0)))
 
-        def add(total: Any, index: Array) -> tuple[Any, None]:
-            return jax.tree.map(jnp.add, total, term(index)), None
+        def add(index: Array, total: Any) -> Any:
+            return jax.tree.map(jnp.add, total, term(index))
 
-        return lax.scan(add, zeros, jnp.arange(self._blocks, dtype=jnp.int32))[0]
+        return lax.fori_loop(jnp.int32(0), jnp.int32(self._blocks), add, zeros)
 
 
 def like(model: Any, tree: Any) -> Any:

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from perceptron_jax.lanes import transpose, vmap_last
+from perceptron_jax.lanes import vmap_last
+from perceptron_jax.products import transpose
 
 
 class Layout(NamedTuple):
@@ -58,7 +60,7 @@ class Layout(NamedTuple):
         return jnp.expand_dims(array, range(-self.rank, 0) if self.runs_last else range(self.rank))
 
     def arrange(self, tree: Any) -> Any:
-        """From [streams, members, ...], in which tiles are stored, to this layout."""
+        """From [streams, members, ...] to this layout."""
 
         def arrange(array: Array) -> Array:
             array = jnp.squeeze(array, self._dropped)
@@ -68,14 +70,12 @@ class Layout(NamedTuple):
         return jax.tree.map(arrange, tree)
 
     def restore(self, tree: Any) -> Any:
-        """The inverse of `arrange`."""
+        """The inverse of `arrange`, on the host, for arrays whose first axis runs over tiles."""
 
-        def restore(array: Array) -> Array:
-            own = array.ndim - self.rank
-            order = (*reversed(range(own, array.ndim)), *range(own))
-            return jnp.expand_dims(
-                transpose(array, order) if self.runs_last else array, self._dropped
-            )
+        def restore(array: np.ndarray) -> np.ndarray:
+            if self.runs_last:
+                array = np.moveaxis(array, range(-1, -1 - self.rank, -1), range(1, 1 + self.rank))
+            return np.expand_dims(array, [axis + 1 for axis in self._dropped])
 
         return jax.tree.map(restore, tree)
 

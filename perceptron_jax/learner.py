@@ -134,4 +134,4 @@ class Learner:
 
 def over_examples(function: Callable[[Array, Array], Any], batch: Batch) -> Any:
     """`function(x, y)` on each row, with the rows last so that small layers still vectorise."""
-    return vmap_last(function)(batch.x.T, batch.y)
+    return vmap_last(function, differentiable=True)(batch.x.T, batch.y)

@@ -14,7 +14,7 @@ from perceptron_jax.models import Params
 class Sums(NamedTuple):
     """Weighted sums over rows. An error is a wrong class, or a squared residual.
 
-    On the device they are one array, since each separate sum is another kernel to compile.
+    On the device they are kept as one array, which makes for fewer kernels to compile.
 
     Attributes:
         unsafe: the training rows whose margin is not strictly positive.
@@ -55,7 +55,7 @@ def measure(
     if block.held_out is not None:
         terms += [_weighted(value, block.held_out) for value in values[:2]]
     by_part = None if block.part is None else jax.ops.segment_sum(terms[-1], block.part, parts)
-    return jnp.stack(terms).sum(1), by_part
+    return jnp.stack([term.sum() for term in terms]), by_part
 
 
 def predicted_class(scores: Float[Array, " outputs"]) -> Array:

@@ -61,6 +61,15 @@ def observe(watch: Watch, before: Params, after: Params, rate: Array, may_stop: 
     return watch._replace(resting=moved_less(watch, after, rounding), frozen=has_exploded(watch))
 
 
+def settle(watch: Watch, stationary: Array) -> Watch:
+    """Freeze the runs that were resting and have been found `stationary`."""
+    return watch._replace(
+        stationary=watch.stationary | stationary,
+        frozen=watch.frozen | (stationary & watch.resting),
+        resting=jnp.zeros_like(watch.resting),
+    )
+
+
 def size(params: Params) -> Array:
     """The sum of all absolute values, which unlike a sum of squares does not overflow early."""
     sums = [jnp.abs(leaf).sum() for leaf in jax.tree.leaves(params)]

@@ -149,14 +149,14 @@ def _follow(
     learner, dtype = recipe.learner, data.x.dtype
     size = recipe.batch_size or data.rows
     per_epoch = -(-data.rows // size)
-    stream = batches.Stream(jnp.int32(0), jnp.int32(0), seed)
+    reader = batches.open_reader(data, batches.Stream(jnp.int32(0), jnp.int32(0), seed))
 
     def update(carry: tuple[Params, Any], number: Array) -> tuple[Any, Any]:
         params, state = carry
         epoch, step = jnp.divmod(number, per_epoch)
         places = step * size + jnp.arange(size)
         rows = row_at(recipe.order, jnp.minimum(places, data.rows - 1), data.rows, seed, epoch)
-        gathered = batches.gather(data, stream, rows[None], places[None] < data.rows)
+        gathered = batches.gather(data, reader, rows[None], places[None] < data.rows)
         batch = batches.Batch(*(array[0] for array in gathered))
         rate = settings["learning_rate"]
         if recipe.schedule is not None:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from perceptron_jax import metrics, status
-from perceptron_jax.batches import Data, Stream
+from perceptron_jax.batches import Data, Stream, open_reader
 from perceptron_jax.epoch import Recipe, Tile, Weights, like
 from perceptron_jax.layout import Layout, vmap_first
 from perceptron_jax.learner import Learner, Settings
@@ -81,7 +81,7 @@ def draw(learner: Learner, features: int, dtype: Any, seed: Any) -> Params:
 
 
 def start(recipe: Recipe, layout: Layout, data: Data, course: Course, inputs: Inputs) -> State:
-    """The state at epoch 0. Like `advance`, it gives every array as [streams, members, ...]."""
+    """The state at epoch 0, in `layout`."""
     learner, dtype = recipe.learner, data.x.dtype
 
     def each_run(function: Any) -> Any:
@@ -109,7 +109,7 @@ def start(recipe: Recipe, layout: Layout, data: Data, course: Course, inputs: In
         fill(jax.tree.map(lambda a: a[None, None], status.new_watch(dtype))),
     )
     history = blank(len(course.marks), metrics.count_sums(data.split is not None))
-    return State(run, history, blank(recipe.parts) if recipe.parts else None)
+    return layout.arrange(State(run, history, blank(recipe.parts) if recipe.parts else None))
 
 
 def advance(
@@ -122,9 +122,10 @@ def advance(
     state: State,
 ) -> State:
     """Train from epoch `span[0]` to `span[1]`, measuring at each mark on the way."""
-    inputs, state = layout.arrange((inputs, state))
+    inputs = layout.arrange(inputs)
     marks, end = course.marks, span[1]
-    tile = Tile(recipe, layout, data, inputs.stream, inputs.settings, marks[-1])
+    reader = layout.map(functools.partial(open_reader, data))(inputs.stream)
+    tile = Tile(recipe, layout, data, reader, inputs.settings, marks[-1])
     train_epoch = functools.partial(_epoch, tile, tile.trainer())
 
     def leg(carry: tuple[State, Array, Array, Array]) -> tuple[State, Array, Array, Array]:
@@ -140,21 +141,27 @@ def advance(
 
         run, reached = lax.while_loop(goes_on, train_epoch, (state.run, epoch))
         stale |= reached > epoch
-        run = _test_rest(tile, run, course.usual_slope, is_over=reached == marks[-1])
         epoch = jnp.where(run.watch.frozen.all(), stop, reached)
         arrived = epoch == marks[point]
         # Once every run is frozen, the last measurement still holds.
+        wanted = arrived | run.watch.resting.any() if recipe.learner.is_trick else arrived
         known = (layout.take(state.history, jnp.maximum(point - 1, 0)), state.part_error)
         sums, part_error = lax.cond(
-            arrived & stale, lambda: like(known, tile.measure(run.reported)), lambda: known
+            wanted & stale, lambda: like(known, tile.measure(run.reported)), lambda: known
         )
         history = lax.dynamic_update_index_in_dim(state.history, sums, point, layout.own_axis)
+        if recipe.learner.is_trick:
+            is_clean = tile.name_sums(sums).unsafe == 0
+            stationary = run.watch.resting & is_clean & (recipe.keep != "average")
+        else:
+            stationary = _is_stationary(tile, run, course.usual_slope, reached == marks[-1])
+        run = run._replace(watch=status.settle(run.watch, stationary))
         return State(run, history, part_error), epoch, point + arrived, stale & ~arrived
 
     # A mark at epoch 0 belongs to the span that starts there; any other, to the one it ends.
     point = jnp.where(span[0] == 0, 0, (marks <= span[0]).sum()).astype(jnp.int32)
     carry = (state, span[0], point, jnp.array(True))
-    return layout.restore(lax.while_loop(lambda carry: carry[1] < end, leg, carry)[0])
+    return lax.while_loop(lambda carry: carry[1] < end, leg, carry)[0]
 
 
 def _epoch(tile: Tile, train: Any, carry: tuple[Run, Array]) -> tuple[Run, Array]:
@@ -162,7 +169,9 @@ def _epoch(tile: Tile, train: Any, carry: tuple[Run, Array]) -> tuple[Run, Array
     layout, may_stop = tile.layout, tile.recipe.stop_early
     run = before._replace(weights=train(before.weights, epoch))
     if run.pocket is not None:
-        latest = Pocket(run.weights.params, tile.sums(run.weights.params).train_error)
+        latest = Pocket(
+            run.weights.params, tile.name_sums(tile.measure(run.weights.params)[0]).train_error
+        )
         latest = like(run.pocket, latest)
         run = run._replace(
             pocket=layout.select(latest.error <= run.pocket.error, latest, run.pocket)
@@ -173,30 +182,19 @@ def _epoch(tile: Tile, train: Any, carry: tuple[Run, Array]) -> tuple[Run, Array
     return (layout.select(~before.watch.frozen, run, before) if may_stop else run), epoch + 1
 
 
-def _test_rest(tile: Tile, run: Run, usual_slope: Array, is_over: Array) -> Run:
-    """Ask which resting runs are stationary, and freeze those. At the end, ask of slow ones too."""
-    layout, learner, watch = tile.layout, tile.recipe.learner, run.watch
-    if learner.is_trick and (not tile.recipe.stop_early or tile.recipe.keep == "average"):
-        return run._replace(watch=watch._replace(resting=jnp.zeros_like(watch.resting)))
+def _is_stationary(tile: Tile, run: Run, usual_slope: Array, is_over: Array) -> Array:
+    """Which resting runs have a flat gradient. At the end of training, slow ones are asked too."""
+    layout, watch = tile.layout, run.watch
     slow = layout.map(functools.partial(status.moved_less, share=status.SLOW))(watch, run.moving)
     due = ~watch.frozen & (watch.resting | (is_over & slow))
 
-    def stationary() -> Array:
-        if learner.is_trick:
-            return due & (tile.sums(run.moving).unsafe == 0)
+    def flat() -> Array:
         objective, grads = tile.gradient(run.reported)
         # Log-loss flattens as fast as it falls, and a separated run is still learning.
-        usual = usual_slope * (jnp.minimum(jnp.abs(objective), 1) if learner.classes else 1)
-        return due & layout.map(status.is_flat)(grads, like(objective, usual))
+        usual = jnp.minimum(jnp.abs(objective), 1) if tile.recipe.learner.classes else 1
+        return due & layout.map(status.is_flat)(grads, like(objective, usual * usual_slope))
 
-    found = lax.cond(due.any(), stationary, lambda: due)
-    return run._replace(
-        watch=watch._replace(
-            stationary=watch.stationary | found,
-            frozen=watch.frozen | (found & watch.resting),
-            resting=jnp.zeros_like(watch.resting),
-        )
-    )
+    return lax.cond(due.any(), flat, lambda: due)
 
 
 def _share_counters(
@@ -214,7 +212,7 @@ def _share_counters(
         return state
     descend = layout.map(recipe.learner.descend)
     after = jax.eval_shape(
-        lambda *args: layout.restore(descend(*layout.arrange(args))[1]),
+        lambda *args: descend(*layout.arrange(args))[1],
         *(params, shared, params, settings),
     )
     pairs = zip(jax.tree.leaves(shared), jax.tree.leaves(after), strict=True)

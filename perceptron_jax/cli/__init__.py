@@ -1,5 +1,6 @@
 """The command line: `perceptron-jax COMMAND`, with one module for each command."""
 
+import gc
 import importlib
 import os
 import sys
@@ -48,6 +49,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    # Importing and tracing make many lasting objects, which are not worth scanning so often.
+    gc.set_threshold(100_000)
     status = run(sys.argv[1:])
     # Leave at once: Python would wait for compiler threads, and for hosts that may be gone.
     try:

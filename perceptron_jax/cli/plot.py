@@ -16,7 +16,7 @@ def plot(values: dict[str, Any]) -> int:
     if not folders:
         raise UsageError(f"plot needs --results. For example: {COMMAND.example}")
     sweeps = [read_results(folder) for folder in folders]
-    from perceptron_jax.figures.gallery import draw_all
+    from perceptron_jax.figures.gallery import draw_comparisons, draw_winner
 
     # The report's captions describe the sweep's own figures, so other views go beside those.
     view = [
@@ -25,7 +25,8 @@ def plot(values: dict[str, Any]) -> int:
         *values["by"],
     ]
     out = values["out"] or Path(folders[0], "figures", "-".join(view))
-    captions = draw_all(out, sweeps, values["style"], values["metric"], values["by"])
+    captions = draw_comparisons(out, sweeps, values["style"], values["metric"], values["by"])
+    captions |= draw_winner(out, sweeps[0], values["style"])
     entries = [
         f"![{Path(name).stem}]({name})\n\n{markdown(caption)}\n"
         for name, caption in captions.items()

@@ -3,8 +3,8 @@
 import dataclasses
 import importlib
 import re
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,64 +13,46 @@ from perceptron_jax.cli.command import Command, Flag
 from perceptron_jax.study.config import Config
 
 if TYPE_CHECKING:
+    from perceptron_jax.results.claim import Workspace
     from perceptron_jax.results.folder import Findings
     from perceptron_jax.study.study import Study
+    from perceptron_jax.study.training import Trained
 
 
 def sweep(values: dict[str, Any]) -> int:
-    from perceptron_jax import data
     from perceptron_jax.results import claim, folder
     from perceptron_jax.text import terminal
 
-    began = time.perf_counter()
-    config = config_from(values)
-    dataset = data.load(flags.source(config.data), **config.load_options)
-    test = None
-    if config.test_data is not None:
-        test = data.load_like(
-            dataset.schema, flags.source(config.test_data), config.dtype, **config.read_options
-        )
-    seconds = {"reading": time.perf_counter() - began}
-
-    devices = machine.start(values)
-    from tqdm import tqdm
-
-    from perceptron_jax.study.study import Study
-    from perceptron_jax.sweep.journal import Journal
-
-    study = Study(config, dataset, test, devices)
-    dataset = study.design.dataset
+    times = [time.perf_counter()]
+    study, devices = _prepare(values)
     fingerprint = study.fingerprint()
-    stem = re.sub(r"\W+", "_", Path(dataset.name).stem)[:40]
-    out = values["out"] or Path("results", f"{stem}-{fingerprint[:8]}")
-    if devices[0] not in machine.local(devices):
+    if devices[0] not in machine.local(devices):  # Another host does the writing.
         with machine.together(devices, fingerprint):
-            study.train(Journal(None))
+            study.train()
         return 0
 
-    with claim.claimed(out, fingerprint, values["overwrite"]) as workspace:
-        print(*map(terminal, dataset.notes), sep="\n")
-        print(_plan(study, machine.describe(devices)), flush=True)
-        if workspace.journal.exists():
-            print("Resuming from where the last attempt stopped.", flush=True)
-        if values["figures"]:  # Matplotlib loads while the compiler works.
-            threading.Thread(
-                target=importlib.import_module, args=["perceptron_jax.figures.gallery"]
-            ).start()
-        began = time.perf_counter()
-        bar = tqdm(
-            total=1.001,
-            disable=None,
-            leave=False,
-            bar_format="{percentage:3.0f}% {bar:40} {elapsed}<{remaining}",
+    stem = re.sub(r"\W+", "_", Path(study.design.dataset.name).stem)[:40]
+    out = values["out"] or Path("results", f"{stem}-{fingerprint[:8]}")
+    style = values["style"] if values["figures"] else None
+    # Compiling leaves Python idle, so one more thread loads and draws meanwhile.
+    with (
+        claim.claimed(out, fingerprint, values["overwrite"]) as workspace,
+        ThreadPoolExecutor(1) as aside,
+    ):
+        _announce(study, machine.describe(devices), workspace.journal.exists())
+        if style:
+            aside.submit(importlib.import_module, "perceptron_jax.figures.gallery")
+        times.append(time.perf_counter())
+        with machine.together(devices, fingerprint):
+            trained = _train(study, workspace)
+        times.append(time.perf_counter())
+        findings, captions = _conclude(
+            study, trained, machine.local(devices), workspace.draft, style, aside
         )
-        with bar, machine.together(devices, fingerprint):
-            trained = study.train(Journal(workspace.journal), bar.update)
-        seconds["training"] = time.perf_counter() - began
-        findings = study.conclude(trained, machine.local(devices))
-        seconds["concluding"] = time.perf_counter() - began - seconds["training"]
-        _show(findings)
-        _save(workspace.draft, study, findings, values)
+        _write_report(workspace.draft, study, findings, captions, values)
+        times.append(time.perf_counter())
+        stages = zip(("preparing", "training", "concluding"), times, times[1:], strict=False)
+        seconds = {stage: end - start for stage, start, end in stages}
         folder.write(workspace.draft, findings, fingerprint, devices, seconds)
         workspace.publish(folder.FILES)
     print(f"\nResults are in {terminal(str(out))}; start with report.md.")
@@ -81,14 +63,70 @@ def config_from(values: dict[str, Any]) -> Config:
     return Config(**{field.name: values[field.name] for field in dataclasses.fields(Config)})
 
 
-def _plan(study: "Study", devices: str) -> str:
+def _prepare(values: dict[str, Any]) -> tuple["Study", list[Any]]:
+    """Read the data before JAX is imported, so that a mistake in it is reported at once."""
+    from perceptron_jax import data
+
+    config = config_from(values)
+    dataset = data.load(flags.source(config.data), **config.load_options)
+    test = None
+    if config.test_data is not None:
+        source = flags.source(config.test_data)
+        test = data.load_like(dataset.schema, source, config.dtype, **config.read_options)
+    devices = machine.start(values)
+    from perceptron_jax.study.study import Study
+
+    return Study(config, dataset, test, devices), devices
+
+
+def _announce(study: "Study", devices: str, resumes: bool) -> None:
+    from perceptron_jax.text import terminal
+
     config, folds = study.config, study.design.folds
     settings = sum(variant.size for variant in study.variants)
-    return (
-        f"Training {study.runs:,} runs ({settings:,} settings × {config.seeds:,} seeds"
-        f"{f' × {folds} folds' if folds else ', no folds'}) for up to {config.epochs:,} epochs, "
-        f"{'standardised' if config.scale == 'standard' else 'unscaled'}, on {devices}."
+    print(*map(terminal, study.design.dataset.notes), sep="\n")
+    print(
+        f"{'Resuming' if resumes else 'Training'} {study.runs:,} runs ({settings:,} settings × "
+        f"{config.seeds:,} seeds{f' × {folds} folds' if folds else ', no folds'}) for up to "
+        f"{config.epochs:,} epochs, {'standardised' if config.scale == 'standard' else 'unscaled'}"
+        f", on {devices}.",
+        flush=True,
     )
+
+
+def _train(study: "Study", workspace: "Workspace") -> "Trained":
+    from tqdm import tqdm
+
+    from perceptron_jax.sweep.journal import Journal
+
+    look = "{percentage:3.0f}% {bar:40} {elapsed}<{remaining}"
+    with tqdm(total=1 + 1e-6, disable=None, leave=False, bar_format=look) as bar:
+        return study.train(Journal(workspace.journal), bar.update)
+
+
+def _conclude(
+    study: "Study",
+    trained: "Trained",
+    devices: list[Any],
+    draft: Path,
+    style: str | None,
+    aside: ThreadPoolExecutor,
+) -> tuple["Findings", dict[str, str]]:
+    """Find and print the verdict. Given a style, draw the figures too, and return their captions."""
+    from perceptron_jax.results.folder import Results
+
+    standings = study.rank(trained)
+    if style:
+        from perceptron_jax.figures import gallery
+
+        so_far = Results("", standings.facts, trained.tables, {})
+        drawing = aside.submit(gallery.draw_comparisons, draft / "figures", [so_far], style)
+    findings = study.conclude(standings, devices)
+    _show(findings)
+    if not style:
+        return findings, {}
+    results = Results("", findings.summary, findings.tables, findings.view)
+    return findings, drawing.result() | gallery.draw_winner(draft / "figures", results, style)
 
 
 def _show(findings: "Findings") -> None:
@@ -110,22 +148,21 @@ def _show(findings: "Findings") -> None:
     print("", *map(terminal, verdict.sentences(summary)), sep="\n", flush=True)
 
 
-def _save(draft: Path, study: "Study", findings: "Findings", values: dict[str, Any]) -> None:
-    """Write what a person reads: the figures, the trace, the report and the flags."""
-    from perceptron_jax.results import folder, report
+def _write_report(
+    draft: Path,
+    study: "Study",
+    findings: "Findings",
+    captions: dict[str, str],
+    values: dict[str, Any],
+) -> None:
+    """Write the rest of what a person reads: the trace, the report and the flags."""
+    from perceptron_jax.results import report
     from perceptron_jax.text import plain_table
 
-    style = values["style"] if values["figures"] else None
-    captions = {}
-    if style is not None:
-        from perceptron_jax.figures.gallery import draw_all
-
-        results = folder.Results("", findings.summary, findings.tables, findings.view)
-        captions = draw_all(draft / "figures", [results], style)
     if study.config.trace:
-        table, caption = study.write_trace(draft, findings, style)
+        table, caption = study.write_trace(draft, findings, values["style"] if captions else None)
         print(f"\n{plain_table(*table)}\n{caption}")
-        captions |= {"trace.gif": caption} if style else {}
+        captions = captions and captions | {"trace.gif": caption}
     report.write_report(draft, findings.summary, findings.model, captions)
     drawing = {name: values[name] for name in ("figures", "style")}
     (draft / "config.flags").write_text(flags.flagfile(study.config, drawing), encoding="utf-8")

@@ -7,17 +7,14 @@ from perceptron_jax.figures import comparison, series, winner
 from perceptron_jax.results.folder import Results
 
 
-def draw_all(
+def draw_comparisons(
     folder: Path,
     sweeps: Sequence[Results],
     style: str,
     metric: str | None = None,
     by: Sequence[str] = (),
 ) -> dict[str, str]:
-    """Draw into `folder`, and return each PNG's name with its caption.
-
-    The figures of a winner are those of the first sweep that has one.
-    """
+    """Draw the curves, rates and statuses into `folder`. Return each PNG's name with its caption."""
     metric = metric or series.default_metric(sweeps)
     lines = series.split(sweeps, metric, by)
     rows, kind = metric.split("_")
@@ -25,14 +22,20 @@ def draw_all(
     name = scores.pop() if kind == "score" and len(scores) == 1 else kind
     quantity = f"{'training' if rows == 'train' else 'held-out'} {name}"
     captions = {
-        "curves": comparison.curves(folder / "curves", lines, quantity, style),
-        "rates": comparison.rates(folder / "rates", lines, quantity, style),
-        "status": comparison.status(folder / "status", lines, style),
+        "curves.png": comparison.curves(folder / "curves", lines, quantity, style),
+        "rates.png": comparison.rates(folder / "rates", lines, quantity, style),
+        "status.png": comparison.status(folder / "status", lines, style),
     }
     if len(lines) == series.MOST_SERIES:
-        captions["curves"] += f" At most the best {len(lines)} series are drawn."
-    drawn = next((sweep for sweep in sweeps if sweep.view), sweeps[0])
-    for name, needs in (("regions", "points"), ("confusion", "confusion"), ("residuals", "actual")):
-        if needs in drawn.view:
-            captions[name] = getattr(winner, name)(folder / name, drawn, style)
-    return {f"{name}.png": caption for name, caption in captions.items()}
+        captions["curves.png"] += f" At most the best {len(lines)} series are drawn."
+    return captions
+
+
+def draw_winner(folder: Path, results: Results, style: str) -> dict[str, str]:
+    """Likewise for the figures of the winner, if there is one."""
+    figures = {"points": winner.regions, "confusion": winner.confusion, "actual": winner.residuals}
+    return {
+        f"{draw.__name__}.png": draw(folder / draw.__name__, results, style)
+        for needed, draw in figures.items()
+        if needed in results.view
+    }

@@ -5,7 +5,7 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,15 @@ from perceptron_jax.sweep.journal import Journal
 from perceptron_jax.sweep.prepare import default_eval_every
 
 _MOST_VARIANTS = 2000
+
+
+class Standings(NamedTuple):
+    """A trained study before its winner is refitted. `facts` is the summary so far."""
+
+    trained: training.Trained
+    parts: ranks.Parts | None
+    ranking: ranks.Ranking
+    facts: dict[str, Any]
 
 
 class Study:
@@ -86,14 +95,14 @@ class Study:
         return hashlib.sha256(text.encode()).hexdigest()
 
     def train(
-        self, journal: Journal | None, progress: Callable[[float], Any] = lambda share: None
+        self, journal: Journal | None = None, progress: Callable[[float], Any] = lambda share: None
     ) -> training.Trained:
         self._geometry = geometry.examine(self.design, self.whole)
         inseparable = self._geometry.inseparable
         return training.train(self.variants, self.jobs, self.design, inseparable, journal, progress)
 
-    def conclude(self, trained: training.Trained, devices: Sequence[Any]) -> Findings:
-        """Rank the settings, refit the winner on `devices`, and describe it all."""
+    def rank(self, trained: training.Trained) -> Standings:
+        """Order the settings, and describe all that needs no winner."""
         design, tables = self.design, trained.tables
         parts = None
         if trained.part_error is not None:
@@ -102,19 +111,31 @@ class Study:
             )
         sizes = trained.each_setting(lambda variant, job: job.sizes.weights)
         ranking = ranks.rank(tables.settings["method"], sizes, tables.runs, parts)
-        inseparable = self._geometry.whole_inseparable
-        winner = crown(trained, ranking, design, self.whole, self.config, inseparable, devices)
         facts = {
             "data": summary.describe_data(design) | self._geometry.facts,
-            "best": winner
-            and summary.describe_winner(winner, trained, ranking, parts, design, self._test),
+            "best": None,
             **summary.describe_sweep(trained, ranking, design, self.config),
         }
         facts["sweep"]["notes"] = self.notes
+        return Standings(trained, parts, ranking, facts)
+
+    def conclude(self, standings: Standings, devices: Sequence[Any]) -> Findings:
+        """Refit the winner on `devices`, and describe it."""
+        (trained, parts, ranking, facts), design = standings, self.design
+        inseparable = self._geometry.whole_inseparable
+        winner = crown(trained, ranking, design, self.whole, self.config, inseparable, devices)
         if winner is None:
-            return Findings(facts, tables, trained.layers, None, None, {})
+            return Findings(facts, trained.tables, trained.layers, None, None, {})
+        best = summary.describe_winner(winner, trained, ranking, parts, design, self._test)
         view = view_of(winner, design.dataset)
-        return Findings(facts, tables, trained.layers, winner.model, self._held_out(winner), view)
+        return Findings(
+            facts | {"best": best},
+            trained.tables,
+            trained.layers,
+            winner.model,
+            self._held_out(winner),
+            view,
+        )
 
     def write_trace(self, folder: Path, findings: Findings, style: str | None) -> tuple[Table, str]:
         """Follow the winner, or the first setting if there is none."""

@@ -1,6 +1,7 @@
 """Training every variant of a study, and laying their runs side by side."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -84,16 +85,20 @@ def train(
     shares = work / work.sum()
     pool = ThreadPoolExecutor(min(cores(), 8))
     try:
-        slowest_first = np.argsort(-work, kind="stable")
-        compiling = {number: pool.submit(jobs[number].compile) for number in slowest_first}
-        results = []
-        for number, job in enumerate(jobs):
-            compiling[number].result()
-            report = lambda share, whole=shares[number]: progress(share * whole)  # noqa: E731
-            results.append(job.run(report, journal, str(number), inseparable))
+        largest_first = np.argsort(-work, kind="stable")
+        compiling = {number: pool.submit(jobs[number].compile) for number in largest_first}
+        results = {}
+        for number, compiled in compiling.items():
+            compiled.result()
+            report = functools.partial(_report, progress, shares[number])
+            results[number] = jobs[number].run(report, journal, str(number), inseparable)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-    return _join(variants, jobs, results, design)
+    return _join(variants, jobs, [results[number] for number in sorted(results)], design)
+
+
+def _report(progress: Callable[[float], Any], weight: float, share: float) -> None:
+    progress(weight * share)
 
 
 def _join(variants: list[Variant], jobs: list[Job], results: list[Runs], design: Design) -> Trained:

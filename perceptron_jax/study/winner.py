@@ -52,6 +52,7 @@ def crown(
                 config, seeds=min(status.shape[1], _REFIT_SEEDS), eval_every=0
             )
             job = job_for(variant, whole, brief, devices)
+            job.hurry()
             final, place = train([variant], [job], whole, np.array(inseparable)), 0
         runs = {name: array[place, :, 0] for name, array in final.tables.runs.items()}
         seed = best_run(runs["status"], runs["train_score"], runs["train_loss"])

@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
 
 TILES, EVERYWHERE = PartitionSpec("tiles"), PartitionSpec()
 
@@ -41,9 +41,14 @@ class Devices:
         """No more devices than there is work for. Every host must still take part."""
         return self if self.spans_hosts else Devices(self.members[:count])
 
+    def sharding(self, spec: PartitionSpec) -> Sharding:
+        if len(self) == 1:  # This spares the compiler its partitioning passes.
+            return SingleDeviceSharding(self.members[0])
+        return NamedSharding(self.mesh, spec)
+
     def put(self, tree: Any, spec: PartitionSpec) -> Any:
         """Place arrays that every host holds whole."""
-        sharding = NamedSharding(self.mesh, spec)
+        sharding = self.sharding(spec)
         if self.spans_hosts:
             return jax.tree.map(
                 lambda a: jax.make_array_from_callback(a.shape, sharding, a.__getitem__), tree

@@ -6,7 +6,6 @@ progress, saves, and hears Ctrl-C.
 """
 
 import contextlib
-import functools
 import hashlib
 import math
 import time
@@ -15,6 +14,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import optax
 
 from perceptron_jax import train
 from perceptron_jax.epoch import Recipe
@@ -29,8 +29,12 @@ from perceptron_jax.sweep.runs import Runs
 
 _SPAN_SECONDS = 0.5
 _WAVE_BYTES = 2**22
+# For so few tiles to a device, a call for each costs less than compiling a loop over them.
+_FEW_TILES = 4
 # Weights times rows that a core trains in a second, roughly. It only sizes the first span.
 _SPEED = 2e9
+# And how many it trains in the time that optimising the code takes, if the code is not optimised.
+_SLIGHT = 1e8
 
 
 class Job:
@@ -46,6 +50,7 @@ class Job:
         layout: Layout | None = None,
     ) -> None:
         self.problem, self.recipe, self.grid, self.marks = problem, recipe, grid, marks
+        self._compiled: program.Program | None = None
         self._dtype = problem.data.x.dtype
         self._course: Any = train.Course(marks, np.asarray(problem.usual_slope, self._dtype))  # type: ignore[arg-type]
         with self._precision():
@@ -55,11 +60,16 @@ class Job:
         self.layout = layout or plan.for_accelerator(self.sizes, len(devices), devices.memory())
         self.devices = devices.at_most(grid.tiles(self.layout))
 
+        is_plain = recipe.learner.optimizer in (None, optax.sgd) and self.sizes.weights <= 4096
+        self._care = program.Care.LIGHT if is_plain or self.layout.runs_last else program.Care.FULL
+
         lanes = self.layout.streams * self.layout.members
         tile_seconds = lanes * self.sizes.longest * self.sizes.weights / _SPEED
         tile_bytes = lanes * limits.result_bytes(self.sizes, recipe, len(marks))
         most = max(1, min(_WAVE_BYTES // tile_bytes, int(_SPAN_SECONDS / tile_seconds)))
         each = -(-grid.tiles(self.layout) // len(self.devices))
+        if each <= _FEW_TILES:
+            most = 1
         self._waves = -(-each // most)
         self._wave_tiles = -(-each // self._waves) * len(self.devices)
         self._first_span = _SPAN_SECONDS / (tile_seconds * self._wave_tiles / len(self.devices))
@@ -72,9 +82,18 @@ class Job:
     def result_bytes(self) -> int:
         return self.grid.runs * limits.result_bytes(self.sizes, self.recipe, len(self.marks))
 
-    def compile(self) -> None:
+    def compile(self) -> program.Program:
         """Compile now, in any thread, what `run` would otherwise compile when it starts."""
-        _ = self._compiled
+        if self._compiled is None:
+            lowered = self.lower()
+            with self._precision():
+                self._compiled = program.Program(*(function.compile() for function in lowered))
+        return self._compiled
+
+    def hurry(self) -> None:
+        """This program will be used once. If its work is slight, compile it with less care."""
+        if self.grid.runs * self.sizes.longest * self.sizes.weights * self.epochs < _SLIGHT:
+            self._care = program.Care.HURRIED
 
     def run(
         self,
@@ -92,6 +111,7 @@ class Job:
             inseparable: which training sets were proved inseparable, as [data sets, folds].
         """
         collector = Collector(self.problem, self.recipe, self.grid, self.marks, inseparable)
+        journal = journal or Journal(None)
         shape = repr((self.layout, self._wave_tiles)).encode()
         prefix = f"{name}-{hashlib.sha256(shape).hexdigest()[:12]}"
         with self._precision():
@@ -99,19 +119,19 @@ class Job:
             for wave in range(self._waves):
                 inputs, run_numbers = self._wave(wave)
                 state = self._train(shared, inputs, progress, journal, f"{prefix}-{wave}")
-                collector.add(state, run_numbers)
+                collector.add(self.layout.restore(state), run_numbers)
         return collector.finish()
 
     def lower(self, platform: str | None = None) -> tuple[Any, Any]:
         """The two programs, lowered for the devices at hand or for another platform."""
 
         def abstract(tree: Any, spec: Any) -> Any:
-            sharding = jax.sharding.NamedSharding(self.devices.mesh, spec)
+            sharding = self.devices.sharding(spec)
             return jax.tree.map(
                 lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=sharding), tree
             )
 
-        functions = program.build(self.recipe, self.layout, self.devices)
+        functions = program.build(self.recipe, self.layout, self.devices, self._care)
         platforms = None if platform is None else (platform,)
         with self._precision():
             shared = abstract((self.problem.data, self._course, np.zeros(2, np.int32)), EVERYWHERE)
@@ -122,12 +142,6 @@ class Job:
                 lowering_platforms=platforms
             )
 
-    @functools.cached_property
-    def _compiled(self) -> program.Program:
-        lowered = self.lower()
-        with self._precision():
-            return program.Program(*(function.compile() for function in lowered))
-
     def _wave(self, wave: int) -> tuple[train.Inputs, np.ndarray]:
         tiles = wave * self._wave_tiles + np.arange(self._wave_tiles)
         return self.grid.cut(self.layout, tiles, self._dtype)
@@ -137,19 +151,20 @@ class Job:
         shared: Any,
         inputs: train.Inputs,
         progress: Callable[[float], Any] | None,
-        journal: Journal | None,
+        journal: Journal,
         name: str,
     ) -> train.State:
         """Take one wave to the last epoch, from the start or from where the journal left it."""
-        devices, compiled = self.devices, self._compiled
+        devices, compiled = self.devices, self.compile()
         progress = progress or (lambda share: None)
         inputs = devices.put(inputs, TILES)
-        saved = None if journal is None else journal.read(name, devices)
+        saved = journal.read(name, devices)
         if saved is None:
             epoch, state = 0, compiled.start(*shared, inputs)
         else:
             epoch = int(saved[0])
-            state = devices.put(jax.tree.unflatten(compiled.start.out_tree, saved[1:]), TILES)
+            fetched = jax.tree.unflatten(compiled.start.out_tree, saved[1:])
+            state = devices.put(fetched, TILES)
             progress(epoch / self.epochs / self._waves)
         length = self._first_span
         while epoch < self.epochs:
@@ -158,11 +173,11 @@ class Job:
             span = devices.put(np.array([epoch, end], np.int32), EVERYWHERE)
             state = jax.block_until_ready(compiled.advance(*shared, span, inputs, state))
             length = (end - epoch) * _SPAN_SECONDS / (time.perf_counter() - began)
-            if journal is not None:
-                journal.record(name, [np.asarray(end), *jax.tree.leaves(devices.get(state))])
+            fetched = devices.get(state)
+            journal.record(name, [np.asarray(end), *jax.tree.leaves(fetched)])
             progress((end - epoch) / self.epochs / self._waves)
             epoch = end
-        return devices.get(state)
+        return fetched
 
     @contextlib.contextmanager
     def _precision(self) -> Iterator[None]:

@@ -36,28 +36,26 @@ class Sizes(NamedTuple):
 
 def for_cpu(sizes: Sizes, cores: int) -> Layout:
     """Tiles that stay in one core's cache and fill its vector registers."""
-    vector = 64 // sizes.itemsize
     step_rows = sizes.batch or sizes.rows
-    runs_each = -(-sizes.streams * sizes.members // cores)
     run_bytes = sizes.itemsize * (sizes.weights + min(step_rows, 256) * sizes.units)
-    runs_last = step_rows < 16 and sizes.weights <= 1024 and runs_each >= 8
-    if runs_last:
-        lanes = max(vector, min(4 * vector, 32 * _KIB // run_bytes // vector * vector))
-        if sizes.members >= vector or sizes.streams < 8 * cores:
-            streams, members = (
-                1,
-                _share(sizes.members, lanes, cores if sizes.streams < cores else 1, vector),
-            )
-        else:
-            members = sizes.members
-            streams = _share(
-                sizes.streams, max(vector, lanes // members // vector * vector), cores, vector
-            )
-    else:
+    # The cores take different streams if there are enough, and otherwise different members.
+    member_hands = cores if sizes.streams < cores else 1
+    if not _is_small_step(sizes) or sizes.streams * sizes.members < 8 * cores:
         lanes = max(1, 256 * _KIB // run_bytes, 256 // sizes.units)
-        members = _share(sizes.members, lanes, cores if sizes.streams < cores else 1)
+        members = _share(sizes.members, lanes, member_hands)
         streams = _share(sizes.streams, max(1, min(lanes // members, 16)), cores)
-    return _with_blocks(sizes, Layout(streams, members, runs_last), 256 * _KIB)
+        return _with_blocks(sizes, Layout(streams, members), 256 * _KIB)
+
+    vector = 64 // sizes.itemsize
+    lanes = vector * min(max(32 * _KIB // run_bytes // vector, 1), 4)
+    if sizes.members >= vector or sizes.streams < 4 * cores:
+        streams, members = 1, _share(sizes.members, lanes, member_hands, vector)
+    else:
+        members = sizes.members
+        streams = _share(sizes.streams, vector * max(lanes // members // vector, 1), cores, vector)
+    layout = _with_blocks(sizes, Layout(streams, members, runs_last=True), 256 * _KIB)
+    # `products.total` sums 128 rows in two kernels, with none for a remainder.
+    return layout if sizes.whole_batch else layout._replace(block_rows=min(sizes.rows, 128))
 
 
 def for_accelerator(sizes: Sizes, devices: int, memory: int) -> Layout:
@@ -70,8 +68,13 @@ def for_accelerator(sizes: Sizes, devices: int, memory: int) -> Layout:
     lanes = max(1, memory // 4 // run_bytes)
     members = _share(sizes.members, lanes, devices if sizes.streams < devices else 1)
     streams = _share(sizes.streams, max(1, lanes // members), devices)
-    layout = Layout(streams, members, step_rows < 16 and sizes.weights <= 1024, fixed_loops=True)
+    layout = Layout(streams, members, _is_small_step(sizes), fixed_loops=True)
     return _with_blocks(sizes, layout, memory // 32)
+
+
+def _is_small_step(sizes: Sizes) -> bool:
+    """Too few rows and weights to fill a vector with either, so the runs must."""
+    return (sizes.batch or sizes.rows) < 16 and sizes.weights <= 1024
 
 
 def _with_blocks(sizes: Sizes, layout: Layout, budget: int) -> Layout:
@@ -79,8 +82,7 @@ def _with_blocks(sizes: Sizes, layout: Layout, budget: int) -> Layout:
     row_bytes = sizes.itemsize * layout.streams * (sizes.features + 2)
     gather_steps = _share(sizes.steps, max(1, budget // (row_bytes * max(sizes.batch, 1))))
     pass_bytes = row_bytes + sizes.itemsize * layout.streams * layout.members * sizes.units
-    fewest = 16 if layout.runs_last else 128
-    block_rows = _share(sizes.rows, max(fewest, budget // pass_bytes))
+    block_rows = _share(sizes.rows, max(128, budget // pass_bytes))
     return layout._replace(
         gather_steps=gather_steps, block_rows=sizes.rows if sizes.whole_batch else block_rows
     )

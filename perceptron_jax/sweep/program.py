@@ -1,5 +1,6 @@
 """`train.start` and `train.advance`, mapped over tiles, sharded over devices and compiled."""
 
+import enum
 import functools
 from typing import Any, NamedTuple
 
@@ -13,6 +14,14 @@ from perceptron_jax.layout import Layout
 from perceptron_jax.sweep.devices import EVERYWHERE, TILES, Devices
 
 
+class Care(enum.Enum):
+    """How a CPU program trades time to compile against time to run."""
+
+    HURRIED = enum.auto()  # unoptimised: a third of the compilation, and a run 15 times as long
+    LIGHT = enum.auto()  # no slower than FULL on small, simple kernels
+    FULL = enum.auto()
+
+
 class Program(NamedTuple):
     """Two jitted functions on a wave of tiles, whose first axis is split among the devices."""
 
@@ -21,7 +30,7 @@ class Program(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def build(recipe: Recipe, layout: Layout, devices: Devices) -> Program:
+def build(recipe: Recipe, layout: Layout, devices: Devices, care: Care) -> Program:
     def start_wave(data: Data, course: train.Course, inputs: train.Inputs) -> train.State:
         return jax.vmap(functools.partial(train.start, recipe, layout, data, course))(inputs)
 
@@ -32,32 +41,39 @@ def build(recipe: Recipe, layout: Layout, devices: Devices) -> Program:
         advance = functools.partial(train.advance, recipe, layout, data, course, span)
         return lax.map(lambda tile: advance(*tile), (inputs, state))
 
-    def compiled(function: Any, shared: int, split: int, options: dict[str, Any]) -> Any:
-        specs = (EVERYWHERE,) * shared + (TILES,) * split
-        sharded = jax.shard_map(
-            function, mesh=devices.mesh, in_specs=specs, out_specs=TILES, check_vma=False
-        )
-        return jax.jit(sharded, compiler_options=options)
+    def jitted(function: Any, specs: tuple[Any, ...], level: int) -> Any:
+        if len(devices) > 1:
+            function = jax.shard_map(
+                function, mesh=devices.mesh, in_specs=specs, out_specs=TILES, check_vma=False
+            )
+        options = _options(devices.platform, layout, care, level)
+        return jax.jit(function, compiler_options=options)
 
-    return Program(
-        compiled(start_wave, 2, 1, {"xla_backend_optimization_level": 1}),
-        compiled(advance_wave, 3, 2, _options(devices.platform, layout)),
-    )
+    # At a higher level, LLVM can spend seconds unrolling the random number generator.
+    start = jitted(start_wave, (EVERYWHERE, EVERYWHERE, TILES), level=1)
+    return Program(start, jitted(advance_wave, (*[EVERYWHERE] * 3, TILES, TILES), level=2))
 
 
-def _options(platform: str, layout: Layout) -> dict[str, Any]:
+def _options(platform: str, layout: Layout, care: Care, level: int) -> dict[str, Any]:
     """Compiler options for these programs alone."""
     if platform == "gpu":
         return {"xla_gpu_deterministic_ops": True}
     if platform != "cpu":
         return {}
-    import json
-    import os
-
-    return {
+    options = {
+        # Level 3 unrolls a loop over 32 rows whole, and then fails to vectorise it.
+        "xla_backend_optimization_level": 0 if care is Care.HURRIED else level,
         "xla_cpu_prefer_vector_width": 512,
-        "xla_cpu_experimental_ynn_fusion_type": ""
-        if layout.runs_last
-        else "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
-        **json.loads(os.environ.get("OPTS", "{}")),
+        # Without this analysis, an optimizer's state is copied on every step.
+        "xla_cpu_copy_insertion_use_region_analysis": True,
+        # Sums here are short already, and splitting them only adds slow kernels.
+        "xla_disable_hlo_passes": "tree_reduction_rewriter",
+        # YNNPACK has the best large products, but a call costs more than a whole small step.
+        "xla_cpu_experimental_ynn_fusion_type": (
+            "" if layout.runs_last else "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+        ),
     }
+    if care is not Care.FULL and jax.__version_info__ < (0, 11):
+        # The older code generator is twice as quick, but does not vectorise Adam's square root.
+        options |= {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 1}
+    return options

@@ -37,7 +37,9 @@ def test_it_agrees_with_a_python_loop(name):
 
 
 def test_a_custom_derivative_survives():
-    total = jax.grad(lambda x: vmap_last(jax.nn.relu)(x).sum())(jnp.array([-1.0, 0, 1]))
+    total = jax.grad(lambda x: vmap_last(jax.nn.relu, differentiable=True)(x).sum())(
+        jnp.array([-1.0, 0, 1])
+    )
     assert total.tolist() == [0, 0, 1]  # max(x, 0) itself has slope ½ at 0
 
 

@@ -1,0 +1,149 @@
+"""Sums and matrix products for `vmap_last`, in the forms that XLA runs fastest.
+
+A true product pays where the lanes form one wide matrix. A thin one is cheaper as
+multiplications and a sum, which fuse with their neighbours.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+# How many terms of a sum LLVM unrolls with room to spare; twice as many still fit.
+_STAGE = 8
+# A contraction no longer than this is never worth a true product.
+_SHORT = 4
+
+
+class Value(NamedTuple):
+    """An array during `vmap_last`.
+
+    Attributes:
+        mapped: its last axis runs over the lanes.
+        learned: it depends on what the function closes over, as activations do on weights.
+    """
+
+    array: Any
+    mapped: bool
+    learned: bool = False
+
+
+def product(left: Value, right: Value, dimensions: Any, precision: Any) -> Array:
+    """`lax.dot_general` with the lanes last."""
+    shared = right if left.mapped else left
+    length = _length(left, dimensions)
+    if shared.mapped or length <= _SHORT or jnp.size(shared.array) == length:
+        return total(*_terms(left, right, dimensions))
+    return _wide(left, right, dimensions, precision)
+
+
+def layer_product(left: Value, right: Value, dimensions: Any, precision: Any) -> Array:
+    """`product` over a batch. For a layer above the first, the gradient keeps the batch last too."""
+    (left_axes, right_axes), batched = dimensions
+    weights, axes, inputs = (right, right_axes, left) if left.mapped else (left, left_axes, right)
+    is_layer = jnp.ndim(weights.array) == jnp.ndim(inputs.array) == 2 and len(axes) == 1
+    if weights.mapped or _length(left, dimensions) <= _SHORT:
+        return jnp.sum(*_terms(left, right, dimensions))
+    if batched[0] or not is_layer or not inputs.learned:
+        return _wide(left, right, dimensions, precision)
+    matrix = weights.array if axes[0] == 1 else transpose(weights.array, (1, 0))
+    return _upper_layer(matrix, inputs.array, precision)
+
+
+def total(array: Array, axes: Sequence[int]) -> Array:
+    """`array.sum(axes)`, where the last axis is not among them.
+
+    On a CPU, LLVM vectorises such a sum across the lanes only if it can unroll it, and a long one
+    runs several times slower. So a long one is done in stages of a few terms.
+    """
+    if (
+        math.prod(array.shape[axis] for axis in axes) <= 2 * _STAGE
+        or jax.default_backend() != "cpu"
+    ):
+        return array.sum(axes)
+    *others, axis = sorted(axes)
+    length = array.shape[axis]
+    if length <= 2 * _STAGE:
+        return total(lax.optimization_barrier(array.sum(axis)), others)
+    whole = length // _STAGE * _STAGE
+    shape = (*array.shape[:axis], -1, _STAGE, *array.shape[axis + 1 :])
+    stage = lax.slice_in_dim(array, 0, whole, axis=axis).reshape(shape).sum(axis + 1)
+    result = total(lax.optimization_barrier(stage), axes)
+    if whole < length:
+        result += total(lax.slice_in_dim(array, whole, length, axis=axis), axes)
+    return result
+
+
+def transpose(array: Array, order: Any) -> Array:
+    """A reshape if only axes of length 1 move; as a transpose that would cost XLA a copy."""
+    long_axes = [axis for axis in order if array.shape[axis] > 1]
+    if long_axes == sorted(long_axes):
+        return lax.reshape(array, [array.shape[axis] for axis in order])
+    return lax.transpose(array, order)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _upper_layer(w: Array, x: Array, precision: Any) -> Array:
+    """w [outputs, inputs] times x [inputs, batch], where neither is shared among runs."""
+    if len(w) <= 2:
+        return total(w[:, :, None] * x[None], (1,))
+    return jnp.matmul(w, x, precision=precision)
+
+
+def _upper_layer_forward(w: Array, x: Array, precision: Any) -> tuple[Array, tuple[Array, Array]]:
+    return _upper_layer.fun(w, x, precision), (w, x)
+
+
+def _upper_layer_backward(
+    precision: Any, saved: tuple[Array, Array], slope: Array
+) -> tuple[Array, Array]:
+    """JAX's own rule gives [batch, inputs] and transposes it, which costs more than the product."""
+    w, x = saved
+    if len(w) == 1:
+        w_slope = (slope[:, None] * x[None]).sum(2)
+    else:
+        w_slope = lax.dot_general(slope, x, (((1,), (1,)), ((), ())), precision)
+    if len(w) <= 2 * _STAGE:
+        return w_slope, total(w[:, :, None] * slope[:, None], (0,))
+    return w_slope, jnp.matmul(w.T, slope, precision=precision)
+
+
+_upper_layer.defvjp(_upper_layer_forward, _upper_layer_backward)
+
+
+def _wide(left: Value, right: Value, dimensions: Any, precision: Any) -> Array:
+    """A true product of a shared operand with a mapped one."""
+    contracted, batched = dimensions
+    if right.mapped:
+        return lax.dot_general(left.array, right.array, dimensions, precision)
+    result = lax.dot_general(right.array, left.array, (contracted[::-1], batched[::-1]), precision)
+    common = len(batched[0])
+    middle = right.array.ndim - len(contracted[1])
+    return transpose(
+        result,
+        (*range(common), *range(middle, result.ndim - 1), *range(common, middle), result.ndim - 1),
+    )
+
+
+def _length(left: Value, dimensions: Any) -> int:
+    return math.prod(jnp.shape(left.array)[axis] for axis in dimensions[0][0])
+
+
+def _terms(left: Value, right: Value, dimensions: Any) -> tuple[Array, tuple[int, ...]]:
+    """The terms of a product, and the axes over which they add up to it."""
+    arranged = []
+    for value, contracted, batched in zip((left, right), *dimensions, strict=True):
+        array = value.array if value.mapped else jnp.expand_dims(value.array, -1)
+        rest = [axis for axis in range(array.ndim) if axis not in (*contracted, *batched)]
+        arranged.append(transpose(array, (*contracted, *batched, *rest)))
+    a, b = arranged
+    summed = len(dimensions[0][0])
+    common = summed + len(dimensions[1][0])
+    a_free, b_free = a.ndim - 1 - common, b.ndim - 1 - common
+    a = lax.expand_dims(a, range(common + a_free, common + a_free + b_free))
+    b = lax.expand_dims(b, range(common, common + a_free))
+    return a * b, tuple(range(summed))
