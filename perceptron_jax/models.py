@@ -73,7 +73,7 @@ class Perceptron:
     def __post_init__(self) -> None:
         start = self.start if self.start is not None else "random" if self.hidden else "zeros"
         object.__setattr__(self, "start", start if isinstance(start, str) else tuple(start))
-        object.__setattr__(self, "hidden", tuple(self.hidden))
+        object.__setattr__(self, "hidden", tuple(np.atleast_1d(self.hidden).tolist()))
         choose("activation", self.activation, ACTIVATIONS)
         if isinstance(start, str):
             choose("init", start, dict.fromkeys(("zeros", "random")))

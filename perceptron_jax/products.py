@@ -42,7 +42,7 @@ def product(left: Value, right: Value, dimensions: Any, precision: Any) -> Array
 
 
 def layer_product(left: Value, right: Value, dimensions: Any, precision: Any) -> Array:
-    """`product` over a batch. For a layer above the first, the gradient keeps the batch last too."""
+    """`product` over a batch. Above the first layer, the gradient keeps the batch last too."""
     (left_axes, right_axes), batched = dimensions
     weights, axes, inputs = (right, right_axes, left) if left.mapped else (left, left_axes, right)
     is_layer = jnp.ndim(weights.array) == jnp.ndim(inputs.array) == 2 and len(axes) == 1

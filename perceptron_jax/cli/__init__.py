@@ -44,6 +44,8 @@ def run(arguments: Sequence[str]) -> int:
         return _fail(
             130, "Interrupted." + " The same command resumes the sweep." * (name == "sweep")
         )
+    except BrokenPipeError:
+        return 141
     except OSError as error:
         return _fail(1, f"Error: {error}. Put that right, and run the same command again.")
 
@@ -51,6 +53,7 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     # Importing and tracing make many lasting objects, which are not worth scanning so often.
     gc.set_threshold(100_000)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = run(sys.argv[1:])
     # Leave at once: Python would wait for compiler threads, and for hosts that may be gone.
     try:

@@ -13,7 +13,7 @@ from absl import flags
 
 from perceptron_jax.errors import UsageError
 
-_MOST_VALUES = 10_000_000
+_MOST_VALUES = 1_000_000
 
 
 class Flag(NamedTuple):
@@ -108,8 +108,8 @@ def one_of(*options: str) -> Callable[[str], str]:
 
 def whole(least: int) -> Callable[[str], int]:
     def parse(value: str) -> int:
-        if not re.fullmatch(r"\+?\d+", value.strip()) or int(value) < least:
-            raise ValueError(f"give a whole number, {least} or more")
+        if not re.fullmatch(r"\+?\d{1,18}", value.strip()) or int(value) < least:
+            raise ValueError(f"give a whole number, {least} or more, of at most 18 digits")
         return int(value)
 
     return parse

@@ -49,13 +49,15 @@ def sweep(values: dict[str, Any]) -> int:
         findings, captions = _conclude(
             study, trained, machine.local(devices), workspace.draft, style, aside
         )
-        _write_report(workspace.draft, study, findings, captions, values)
+        trace = _write_report(workspace.draft, study, findings, captions, values)
         times.append(time.perf_counter())
         stages = zip(("preparing", "training", "concluding"), times, times[1:], strict=False)
         seconds = {stage: end - start for stage, start, end in stages}
         folder.write(workspace.draft, findings, fingerprint, devices, seconds)
         workspace.publish(folder.FILES)
-    print(f"\nResults are in {terminal(str(out))}; start with report.md.")
+    # Printing comes last, so that a closed pipe cannot cost the results.
+    _show(findings)
+    print(f"{trace}\nResults are in {terminal(str(out))}; start with report.md.")
     return 0
 
 
@@ -112,7 +114,7 @@ def _conclude(
     style: str | None,
     aside: ThreadPoolExecutor,
 ) -> tuple["Findings", dict[str, str]]:
-    """Find and print the verdict. Given a style, draw the figures too, and return their captions."""
+    """Find the verdict. Given a style, draw the figures and return their captions."""
     from perceptron_jax.results.folder import Results
 
     standings = study.rank(trained)
@@ -122,7 +124,6 @@ def _conclude(
         so_far = Results("", standings.facts, trained.tables, {})
         drawing = aside.submit(gallery.draw_comparisons, draft / "figures", [so_far], style)
     findings = study.conclude(standings, devices)
-    _show(findings)
     if not style:
         return findings, {}
     results = Results("", findings.summary, findings.tables, findings.view)
@@ -154,18 +155,20 @@ def _write_report(
     findings: "Findings",
     captions: dict[str, str],
     values: dict[str, Any],
-) -> None:
-    """Write the rest of what a person reads: the trace, the report and the flags."""
+) -> str:
+    """Write the trace, the report and the flags. Return the start of the trace, if any."""
     from perceptron_jax.results import report
     from perceptron_jax.text import plain_table
 
+    trace = ""
     if study.config.trace:
         table, caption = study.write_trace(draft, findings, values["style"] if captions else None)
-        print(f"\n{plain_table(*table)}\n{caption}")
+        trace = f"\n{plain_table(*table)}\n{caption}\n"
         captions = captions and captions | {"trace.gif": caption}
     report.write_report(draft, findings.summary, findings.model, captions)
     drawing = {name: values[name] for name in ("figures", "style")}
     (draft / "config.flags").write_text(flags.flagfile(study.config, drawing), encoding="utf-8")
+    return trace
 
 
 COMMAND = Command(

@@ -14,7 +14,7 @@ def draw_comparisons(
     metric: str | None = None,
     by: Sequence[str] = (),
 ) -> dict[str, str]:
-    """Draw the curves, rates and statuses into `folder`. Return each PNG's name with its caption."""
+    """Draw the curves, rates and statuses into `folder`. Return the captions by file name."""
     metric = metric or series.default_metric(sweeps)
     lines = series.split(sweeps, metric, by)
     rows, kind = metric.split("_")

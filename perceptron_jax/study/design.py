@@ -12,6 +12,7 @@ from perceptron_jax.sweep import inputs
 
 # Held-out rows are summed in this many parts in all, which a bootstrap then draws from.
 _PARTS = 200
+_MOST_FOLD_ROWS = 500_000_000
 
 
 class Preprocessing(NamedTuple):
@@ -70,6 +71,11 @@ def make_design(dataset: data.Dataset, config: Config, folds: int) -> Design:
     training: list[np.ndarray | None] = [None]
     part_of_row = None
     if fold_of_row is not None:
+        if (int(fold_of_row.max()) + 1) * rows > _MOST_FOLD_ROWS:
+            raise UsageError(
+                f"{folds:,} folds of {rows:,} rows pass the limit of {_MOST_FOLD_ROWS:,} for "
+                "folds × rows. Use fewer --folds."
+            )
         training = [np.flatnonzero(fold_of_row != fold) for fold in range(fold_of_row.max() + 1)]
         part_of_row = _parts(units, fold_of_row, max(1, _PARTS // len(training)))
 

@@ -53,6 +53,8 @@ def prepare(
         raise UsageError(f"batch_size must be 0 (all the rows) or more, not {batch_size}.")
     axes = _setting_axes(settings, problem.data.x.dtype)
     methods = method if isinstance(method, list) else [method]
+    if not all(isinstance(each, str | Loss) or callable(each) for each in methods):
+        raise UsageError("method must be a name, a Loss, a function, or a list of those.")
     learner = _learner(problem, methods, model, optimizer, axes)
     if isinstance(method, list):
         axes = {"method": np.array([_name(method) for method in methods]), **axes}

@@ -50,3 +50,27 @@ def test_a_per_run_scalar_causes_no_transpose():
     args = jnp.ones((3, 5, 8)), jnp.ones(8)
     assert "transpose" in str(jax.make_jaxpr(jax.vmap(step, -1, -1))(*args))
     assert "transpose" not in str(jax.make_jaxpr(vmap_last(step))(*args))
+
+
+@pytest.mark.parametrize("widths", [(6, 7, 1), (6, 37, 10), (3, 20, 19)])
+def test_gradients_through_layers_over_a_batch_match_vmap(widths):
+    random = np.random.default_rng(0)
+    first, second = (random.normal(size=shape) for shape in itertools.pairwise(widths))
+    x = random.normal(size=(widths[0], 9))
+
+    def gradient(vmap):
+        def loss(first, second):
+            return jnp.sin(vmap(lambda x: second.T @ jnp.tanh(x @ first) + 1)(x)).sum()
+
+        return jax.jit(jax.grad(loss, (0, 1)))(first, second)
+
+    ours = gradient(lambda function: vmap_last(function, differentiable=True))
+    for a, b in zip(ours, gradient(lambda function: jax.vmap(function, -1, -1)), strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(17,), (203,), (5, 9), (30, 3)])
+def test_long_sums_are_done_in_stages_and_lose_no_term(shape):
+    terms = np.random.default_rng(0).integers(100, size=(*shape, 4)).astype(float)
+    sums = jax.jit(vmap_last(jnp.sum))(terms)
+    assert sums.tolist() == terms.reshape(-1, 4).sum(0).tolist()
