@@ -69,7 +69,7 @@ class Reader(NamedTuple):
     """A stream with its fold's own numbers, which are looked up once."""
 
     stream: Stream
-    count: Array
+    train_count: Array
     weight_scale: Array | None
     scaling: Scaling | None
 
@@ -109,7 +109,7 @@ def gather(data: Data, reader: Reader, places: Int[Array, "steps size"], real: A
     weight = real.astype(x.dtype)
     if places.shape[1] > 1:
         weight /= jnp.maximum(weight.sum(1, keepdims=True), 1)
-    if data.weights is not None:
+    if data.weights is not None and reader.weight_scale is not None:
         weight *= _take(data.weights, rows).reshape(places.shape) * reader.weight_scale
     x, y = _scaled(reader.scaling, x, y)
     return Batch(x.reshape(*places.shape, -1), y.reshape(places.shape), weight)
@@ -130,7 +130,7 @@ def block(data: Data, reader: Reader, index: Array, size: int) -> Block:
     weight = jnp.ones(size, x.dtype)
     if data.rows % size:
         weight = (start + jnp.arange(size) >= index * size).astype(x.dtype)
-    if data.weights is not None:
+    if data.weights is not None and reader.weight_scale is not None:
         weight *= cut(data.weights) * reader.weight_scale
     if data.split is None:
         return Block(Batch(x, y, weight), None, None)

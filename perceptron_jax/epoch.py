@@ -65,7 +65,7 @@ class Tile:
             return self._minibatch_epoch
         if self._blocks > 1:
             return self._blockwise_step
-        batch = self.layout.map(_as_mean)(self._block(jnp.int32(0)).batch, self.reader.count)
+        batch = self.layout.map(_as_mean)(self._block(jnp.int32(0)).batch, self.reader.train_count)
         step = self.layout.map(self.recipe.learner.step)
         return lambda weights, epoch: self._step(step, weights, batch, self.layout.share(epoch), 1)
 
@@ -85,13 +85,13 @@ class Tile:
             objective = jax.value_and_grad(self.recipe.learner.objective)
             return objective(params, _as_mean(batch, count), settings | penalties)
 
-        mapped, count = self.layout.map(part), self.reader.count
+        mapped, count = self.layout.map(part), self.reader.train_count
         return self._sum_blocks(lambda block: mapped(params, block.batch, count, self.settings))
 
     def _minibatch_epoch(self, weights: Weights, epoch: Array) -> Weights:
         """Gather a few batches, step through them, and repeat."""
         layout, size, span = self.layout, self.recipe.batch_size, self.layout.gather_steps
-        count, longest = self.reader.count, -(-self.data.longest // size)
+        count, longest = self.reader.train_count, -(-self.data.longest // size)
         steps = (count + size - 1) // size if self.recipe.ragged else longest
         padded = self.recipe.ragged or (layout.fixed_loops and longest % span != 0)
         done = layout.share(epoch) * jnp.asarray(steps, self.data.x.dtype)

@@ -17,6 +17,8 @@ from jax import Array, lax
 _STAGE = 8
 # A contraction no longer than this is never worth a true product.
 _SHORT = 4
+# Nor, inside a small step, is one with fewer rows or terms than this.
+_WIDE = 16
 
 
 class Value(NamedTuple):
@@ -36,7 +38,9 @@ def product(left: Value, right: Value, dimensions: Any, precision: Any) -> Array
     """`lax.dot_general` with the lanes last."""
     shared = right if left.mapped else left
     length = _length(left, dimensions)
-    if shared.mapped or length <= _SHORT or jnp.size(shared.array) == length:
+    # In a loop that XLA compiles whole, a true product is a plain nest of loops. It pays only
+    # where it is large enough to keep its loop from being compiled so.
+    if shared.mapped or length <= _SHORT or min(jnp.size(shared.array) // length, length) < _WIDE:
         return total(*_terms(left, right, dimensions))
     return _wide(left, right, dimensions, precision)
 

@@ -30,7 +30,7 @@ def test_python_examples(name):
 def test_command_examples(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     moons = data.load("moons")
-    rows = [f"{a},{b},{'ny'[label]}" for (a, b), label in zip(moons.x[:60], moons.y, strict=False)]
+    rows = [f"{a},{b},{'ny'[label]}" for (a, b), label in zip(moons.x, moons.y, strict=True)]
     for file in ("table.csv", "new.csv"):
         Path(file).write_text("\n".join(["a,b,Survived", *rows]))
     lines = [line for block in blocks(ROOT / name, "sh") for line in block.splitlines()]

@@ -46,7 +46,7 @@ def after_search(parts: Parts, ranking: Ranking, winner: int) -> Estimate:
     return Estimate(float(score), (float(min(low, score)), float(max(high, score))), int(rivals))
 
 
-def wilson(share: float, trials: int) -> tuple[float, float]:
+def wilson(share: float, trials: float) -> tuple[float, float]:
     """Wilson's 95% interval for a proportion. Unlike a bootstrap it has width at 0 and at 1."""
     pull = _Z**2 / trials
     reach = _Z * np.sqrt(max(share * (1 - share), 0) / trials + pull / (4 * trials))

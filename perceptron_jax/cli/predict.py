@@ -1,5 +1,6 @@
 """`perceptron-jax predict`."""
 
+import csv
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -36,9 +37,9 @@ def _check_destination(out: Path, source: Path, overwrite: bool) -> None:
         return
     if not out.is_file() or (source.exists() and out.samefile(source)):
         raise UsageError(f"--out={out} is the input, or is not a file. Name a new CSV file.")
-    with out.open("rb") as file:
-        first, *others = file.readline(2**20).strip().split(b",")
-    is_ours = first == b"prediction" and (not others or b"probability_" in others[-1])
+    with out.open(encoding="utf-8", errors="replace") as file:
+        first, *others = next(csv.reader([file.readline(2**16)])) or [""]
+    is_ours = first == "prediction" and all(name.startswith("probability_") for name in others)
     if not (is_ours or overwrite or out.stat().st_size == 0):
         raise UsageError(
             f"{out} holds something other than predictions. Choose another --out, or add "

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from perceptron_jax.cli import flags, machine
 from perceptron_jax.cli.command import Command, Flag
+from perceptron_jax.errors import UsageError
 from perceptron_jax.study.config import Config
 
 if TYPE_CHECKING:
@@ -33,6 +34,9 @@ def sweep(values: dict[str, Any]) -> int:
 
     stem = re.sub(r"\W+", "_", Path(study.design.dataset.name).stem)[:40]
     out = values["out"] or Path("results", f"{stem}-{fingerprint[:8]}")
+    for name in filter(None, (study.config.data, study.config.test_data)):
+        if flags.path(name).resolve() in [(out / file).resolve() for file in folder.FILES]:
+            raise UsageError(f"The results would replace {name}. Choose another --out.")
     style = values["style"] if values["figures"] else None
     # Compiling leaves Python idle, so one more thread loads and draws meanwhile.
     with (

@@ -36,9 +36,11 @@ class Workspace:
     def publish(self, replaces: Sequence[str] = ()) -> None:
         """Remove the older files named, then move the draft's into place.
 
-        The last of `replaces` marks a whole folder, so it goes first and arrives last.
+        The last of `replaces` marks a whole folder, so it goes first and arrives last. A repeat
+        of the same sweep removes nothing, since what it does not write again still holds.
         """
-        for name in reversed(replaces):
+        is_repeat = _finished(self._out) == _read(self.mark)
+        for name in () if is_repeat else reversed(replaces):
             (self._out / name).unlink(missing_ok=True)
         names = [path.relative_to(self.draft) for path in self.draft.rglob("*") if path.is_file()]
         for file in sorted(names, key=lambda file: file.as_posix() in replaces[-1:]):

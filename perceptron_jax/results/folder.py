@@ -20,7 +20,8 @@ FORMAT_VERSION = 1
 FIGURES = ("curves", "rates", "status", "regions", "confusion", "residuals")
 FILES = (
     *(f"figures/{name}.{kind}" for name in FIGURES for kind in ("png", "pdf")),
-    *("tables/ranking.tex", "tables/families.tex", "trace.csv", "figures/trace.gif"),
+    *("figures/captions.md", "figures/trace.gif"),
+    *("tables/ranking.tex", "tables/families.tex", "trace.csv"),
     *("runs.csv", "curves.npz", "params.npz", "view.npz", "out_of_fold.csv"),
     *("model.json", "model.npz", "config.flags", "provenance.json", "report.md", "summary.json"),
 )

@@ -32,8 +32,8 @@ def ranking_table(summary: Summary) -> Table:
         [
             str(place),
             *(_number(record[name]) for name in axes),
-            f"{record['score']:.4f}",
-            "–" if record["seed_sd"] is None else f"{record['seed_sd']:.4f}",
+            _score(record["score"], 4),
+            "–" if record["seed_sd"] is None else _score(record["seed_sd"], 4),
             _statuses(record["statuses"]),
         ]
         for place, record in enumerate(summary["ranking"], 1)
@@ -54,7 +54,7 @@ def family_table(summary: Summary) -> Table:
     ]
     rows = []
     for place, record in enumerate(summary["families"]):
-        gap = f"{record['difference']:+.3f}" if place else "leader"
+        gap = f"{record['difference']:+z.3f}" if place else "leader"
         if interval := record["difference_interval"]:
             gap += f" ± {(interval[1] - interval[0]) / 2:.3f}"
         steps = record["steps_to_target"]
@@ -64,7 +64,7 @@ def family_table(summary: Summary) -> Table:
                     _number(record[name])
                     for name in ("method", "hidden", "optimizer", "learning_rate")
                 ),
-                *(f"{record['score']:.4f}", gap, "–" if steps is None else str(steps)),
+                *(_score(record["score"], 4), gap, "–" if steps is None else str(steps)),
                 *(f"{record['failed']:.0%}", _statuses(record["statuses"], most=2)),
             ]
         )
@@ -84,9 +84,8 @@ def sentences(summary: Summary) -> list[str]:
     """The verdict, most important first."""
     sweep, lines = summary["sweep"], []
     if summary["best"] is None:
-        lines.append(
-            "There is no winner, because runs diverged at every setting. Lower --learning_rate."
-        )
+        remedy = ", or use --scale=standard" if sweep["shared"]["scale"] == "none" else ""
+        lines.append(f"No winner: runs diverged at every setting. Lower --learning_rate{remedy}.")
     else:
         lines += _winner(summary)
     lines += _separability(summary["data"])
@@ -123,24 +122,28 @@ def _winner(summary: Summary) -> list[str]:
     trivial = "the commonest class" if data["classes"] else "the mean"
     baseline = f"Baseline, always predicting {trivial}: {data['baseline']:.3f}."
     if best["interval"] is None:
-        lines.append(f"Training {metric} {best['score']:.3f}; no rows were held out. {baseline}")
+        lines.append(
+            f"Training {metric} {_score(best['score'])}; no rows were held out. {baseline}"
+        )
     else:
         low, high = best["interval"]
+        corrected = f", corrected for choosing among {sweep['settings']:,} settings"
         lines.append(
-            f"Expected {metric} on new rows {best['score']:.3f} (95% interval {low:.3f} to "
-            f"{high:.3f}), "
-            f"corrected for choosing among {sweep['settings']:,} settings. {baseline}"
+            f"Expected {metric} on new rows {_score(best['score'])} (95% interval {_score(low)} "
+            f"to {_score(high)}){corrected if sweep['settings'] > 1 else ''}. {baseline}"
         )
-        if low <= data["baseline"]:
+        if high < data["baseline"]:
+            lines.append("Even the winner is worse than the baseline.")
+        elif low <= data["baseline"]:
             lines.append("That interval reaches the baseline: the winner may have learned nothing.")
     if "balanced_accuracy" in best:
         lines.append(
-            f"The classes are skewed; balanced accuracy is {best['balanced_accuracy']:.3f}."
+            f"The classes are skewed; balanced accuracy is {_score(best['balanced_accuracy'])}."
         )
     if best.get("test_score") is not None:
-        plain = "accuracy" if data["classes"] else "R²"
+        plain = "weighted " * best["test_is_weighted"] + ("accuracy" if data["classes"] else "R²")
         lines.append(
-            f"On the {best['test_rows']:,} test rows, {plain} is {best['test_score']:.3f}."
+            f"On the {best['test_rows']:,} test rows, {plain} is {_score(best['test_score'])}."
         )
     if rivals := best["rivals"]:
         others = "1 other setting" if rivals == 1 else f"{rivals:,} other settings"
@@ -172,6 +175,10 @@ def _statuses(counts: dict[str, int], most: int = 3) -> str:
     if len(counts) == 1:
         return next(iter(counts))
     return ", ".join(f"{count / total:.0%} {name}" for name, count in list(counts.items())[:most])
+
+
+def _score(value: float, digits: int = 3) -> str:
+    return f"{value:z.{digits}f}" if abs(value) < 1000 else f"{value:.3g}"
 
 
 def _number(value: Any) -> str:

@@ -29,7 +29,7 @@ class Design:
 
     Attributes:
         preprocessing: one for each fold, or a single one for all the rows.
-        units: how many independent sets of rows there are.
+        units: how many independent sets of rows there are, or their worth if weights differ.
     """
 
     dataset: data.Dataset
@@ -38,7 +38,7 @@ class Design:
     preprocessing: list[Preprocessing]
     fold_of_row: np.ndarray | None
     part_of_row: np.ndarray | None
-    units: int
+    units: float
 
     @property
     def folds(self) -> int:
@@ -98,8 +98,22 @@ def make_design(dataset: data.Dataset, config: Config, folds: int) -> Design:
         for scaling, (shift, scale) in zip(scalings, problem.target_scaling, strict=True)
     ]
     return Design(
-        dataset, problem, weights, preprocessing, fold_of_row, part_of_row, int(units.max()) + 1
+        dataset,
+        problem,
+        weights,
+        preprocessing,
+        fold_of_row,
+        part_of_row,
+        _effective_count(units, weights),
     )
+
+
+def _effective_count(units: np.ndarray, weights: np.ndarray | None) -> float:
+    """Kish's effective sample size, (Σw)² / Σw², over the units."""
+    if weights is None:
+        return float(units.max() + 1)
+    each = np.bincount(units, weights)
+    return float(each.sum() ** 2 / np.square(each).sum())
 
 
 def _needs_mending(x: np.ndarray, scalings: list[data.Scaling]) -> bool:

@@ -125,6 +125,7 @@ def describe_winner(
         best["balanced_accuracy"] = balanced_accuracy(dataset.y, winner.model.decide(winner.scores))
     if test is not None:
         best |= {"test_score": score_on(winner.model, test), "test_rows": len(test.y)}
+        best["test_is_weighted"] = test.weights is not None
     return best
 
 

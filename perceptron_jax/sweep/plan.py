@@ -54,8 +54,8 @@ def for_cpu(sizes: Sizes, cores: int) -> Layout:
         members = sizes.members
         streams = _share(sizes.streams, vector * max(lanes // members // vector, 1), cores, vector)
     layout = _with_blocks(sizes, Layout(streams, members, runs_last=True), 256 * _KIB)
-    # `products.total` sums 128 rows in two kernels, with none for a remainder.
-    return layout if sizes.whole_batch else layout._replace(block_rows=min(sizes.rows, 128))
+    # A pass over smaller blocks would be compiled as one kernel, without a fast matrix product.
+    return layout._replace(block_rows=_with_blocks(sizes, layout, 640 * _KIB).block_rows)
 
 
 def for_accelerator(sizes: Sizes, devices: int, memory: int) -> Layout:
@@ -74,7 +74,8 @@ def for_accelerator(sizes: Sizes, devices: int, memory: int) -> Layout:
 
 def _is_small_step(sizes: Sizes) -> bool:
     """Too few rows and weights to fill a vector with either, so the runs must."""
-    return (sizes.batch or sizes.rows) < 16 and sizes.weights <= 1024
+    rows = sizes.batch or sizes.rows
+    return rows < 16 and rows * sizes.weights <= 1024
 
 
 def _with_blocks(sizes: Sizes, layout: Layout, budget: int) -> Layout:

@@ -127,6 +127,15 @@ def test_balanced_weights_rank_by_balanced_accuracy_and_groups_stay_together(swe
     assert summary["best"]["balanced_accuracy"] == pytest.approx(recall.mean())
 
 
+def test_six_rare_rows_cannot_make_balanced_accuracy_certain(sweep):
+    rare = np.arange(600) < 6
+    np.savez("rare.npz", x=(np.linspace(0, 1, 600) + 9 * rare)[:, None], y=rare)
+    flags = "--method=log --hidden=0 --seeds=1 --learning_rate=0.1 --epochs=5"
+    best = sweep(f"--data=rare.npz --class_weight=balanced {flags}")[0]["best"]
+    assert best["score"] == 1
+    assert best["interval"][0] < 0.9
+
+
 def test_a_trace_of_the_tutorials_step(sweep):
     sweep(
         "--data=placement --trace --init=2,1,-2 --method=perceptron --learning_rate=0.1 "

@@ -98,13 +98,13 @@ def test_predictions_follow_the_coefficients_in_the_datas_units(folder, passenge
 def test_predict_names_a_missing_column_and_spares_other_files(folder, passengers, capsys):
     assert predict(folder, passengers.drop(columns="fare")) == 2
     assert "fare" in capsys.readouterr().err
-    Path("thesis.csv").write_text("mine")
+    Path("thesis.csv").write_text("prediction,my notes,probability_x")
     assert (
         predict(folder, passengers, out="thesis.csv")
         == predict(folder, passengers, out="new.csv")
         == 2
     )
-    assert Path("thesis.csv").read_text() == "mine"
+    assert Path("thesis.csv").read_text() == "prediction,my notes,probability_x"
     assert predict(folder, passengers) == predict(folder, passengers[:1]) == 0
     assert len(pd.read_csv("p.csv")) == 1
 
@@ -127,6 +127,13 @@ def test_the_saved_flags_repeat_the_sweep_bit_for_bit(folder, sweep):
 def test_other_results_are_never_overwritten_unasked(folder, capsys):
     shutil.copytree(folder, "out")
     Path("out/notes.txt").write_text("mine")
+    assert cli.run(["sweep", "--flagfile=out/config.flags", "--nofigures", "--out=out"]) == 0
+    assert Path("out/figures/rates.png").exists()
+    assert (
+        cli.run(["sweep", "--data=out/runs.csv", "--target=method", "--out=out", "--overwrite"])
+        == 2
+    )
+    assert "would replace" in capsys.readouterr().err
     flags = ["sweep", "--data=and", "--method=trick", "--nofigures", "--out=out"]
     assert cli.run(flags) == 2
     assert "--overwrite" in capsys.readouterr().err

@@ -60,7 +60,7 @@ def test_the_perceptron_criterion_is_not_the_hinge():
 def test_a_tie_is_a_full_update():
     assert jax.grad(losses.perceptron)(0.0, 1.0) == -1
     assert jax.grad(losses.hinge)(1.0, 1.0) == -1
-    assert jax.grad(optax.perceptron_loss)(0.0, 1.0) == -0.5  # why optax's is not used
+    assert jax.grad(optax.losses.perceptron_loss)(0.0, 1.0) == -0.5
     assert flat(trick.update(layer(0, 0, 0), X[0], Y[:1], 0.5)) == [-1.5, -4, -0.5]
 
 
