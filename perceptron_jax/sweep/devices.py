@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, make_single_device_sharding
 
 TILES, EVERYWHERE = PartitionSpec("tiles"), PartitionSpec()
 
@@ -43,7 +43,7 @@ class Devices:
 
     def sharding(self, spec: PartitionSpec) -> Sharding:
         if len(self) == 1:  # This spares the compiler its partitioning passes.
-            return SingleDeviceSharding(self.members[0])
+            return make_single_device_sharding(self.members[0])
         return NamedSharding(self.mesh, spec)
 
     def put(self, tree: Any, spec: PartitionSpec) -> Any:
