@@ -143,8 +143,8 @@ def advance(
         stale |= reached > epoch
         epoch = jnp.where(run.watch.frozen.all(), stop, reached)
         arrived = epoch == marks[point]
-        # Once every run is frozen, the last measurement still holds.
         wanted = arrived | run.watch.resting.any() if recipe.learner.is_trick else arrived
+        # Once every run is frozen, the last measurement still holds.
         known = (layout.take(state.history, jnp.maximum(point - 1, 0)), state.part_error)
         sums, part_error = lax.cond(
             wanted & stale, lambda: like(known, tile.measure(run.reported)), lambda: known
@@ -204,12 +204,12 @@ def _share_counters(
 
     Adam raises its decay rates to that count, which done for each run would outweigh a small step.
     """
-    streams = layout.streams if recipe.ragged else 1
-    shared = jax.tree.map(lambda a: a[:streams, :1] if a.dtype == jnp.int32 else a, state)
     if not any(leaf.dtype == jnp.int32 for leaf in jax.tree.leaves(state)):
         return state
     if needs_objective(recipe.learner, *jax.tree.map(lambda a: a[0, 0], (params, settings))):
         return state
+    streams = layout.streams if recipe.ragged else 1
+    shared = jax.tree.map(lambda a: a[:streams, :1] if a.dtype == jnp.int32 else a, state)
     descend = layout.map(recipe.learner.descend)
     after = jax.eval_shape(
         lambda *args: descend(*layout.arrange(args))[1],

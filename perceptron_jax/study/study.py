@@ -76,9 +76,7 @@ class Study:
         self.jobs = [training.job_for(v, self.design, config, devices) for v in self.variants]
         # Saving pads every run's weights to the largest, beside the results themselves.
         largest = max(self.jobs, key=lambda job: job.sizes.weights)
-        limits.check_memory(
-            3 * self.runs * (largest.result_bytes // largest.grid.runs), largest.sizes
-        )
+        limits.check_memory(3 * self.runs * largest.run_bytes, largest.sizes)
 
     def fingerprint(self) -> str:
         """Equal for two studies exactly when they must give the same results."""

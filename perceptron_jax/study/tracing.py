@@ -51,7 +51,7 @@ def write_trace(
         epochs=config.epochs,
         order=config.order,
         batch_size=variant.batch_size,
-        optimizer="sgd" if variant.optimizer == "none" else variant.optimizer,
+        optimizer=variant.engine_optimizer,
         schedule=config.schedule,
         dtype=config.dtype,
         task=dataset.task,

@@ -59,7 +59,7 @@ def job_for(
         variant.traced,
         method=list(variant.methods),
         model=variant.model,
-        optimizer="sgd" if variant.optimizer == "none" else variant.optimizer,
+        optimizer=variant.engine_optimizer,
         seeds=np.arange(config.seeds) + config.first_seed,
         epochs=config.epochs,
         batch_size=variant.batch_size,

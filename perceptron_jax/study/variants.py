@@ -34,6 +34,11 @@ class Variant(NamedTuple):
         """How many settings this variant holds."""
         return len(self.methods) * math.prod(len(values) for values in self.traced.values())
 
+    @property
+    def engine_optimizer(self) -> str:
+        """The optimizer to ask the engine for. It takes the trick's "none" as its default."""
+        return "sgd" if self.optimizer == "none" else self.optimizer
+
     def columns(self) -> dict[str, np.ndarray]:
         """A row for each setting, in the engine's order."""
         axes = {"method": self.methods, **self.traced}

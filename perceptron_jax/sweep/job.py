@@ -31,7 +31,7 @@ _SPAN_SECONDS = 0.5
 _WAVE_BYTES = 2**22
 # For so few tiles to a device, a call for each costs less than compiling a loop over them.
 _FEW_TILES = 4
-# Weights times rows that a core trains in a second, roughly. It only sizes the first span.
+# Weights times rows that a core trains in a second, roughly. It sizes waves and first spans.
 _SPEED = 2e9
 # And how many it trains in the time that optimising the code takes, if the code is not optimised.
 _SLIGHT = 1e8
@@ -55,6 +55,7 @@ class Job:
         self._course: Any = train.Course(marks, np.asarray(problem.usual_slope, self._dtype))  # type: ignore[arg-type]
         with self._precision():
             self.sizes = limits.measure(problem, recipe, grid)
+        self.run_bytes = limits.result_bytes(self.sizes, recipe, len(marks))
         if layout is None and devices.platform == "cpu":
             layout = plan.for_cpu(self.sizes, len(devices))
         self.layout = layout or plan.for_accelerator(self.sizes, len(devices), devices.memory())
@@ -65,7 +66,7 @@ class Job:
 
         lanes = self.layout.streams * self.layout.members
         tile_seconds = lanes * self.sizes.longest * self.sizes.weights / _SPEED
-        tile_bytes = lanes * limits.result_bytes(self.sizes, recipe, len(marks))
+        tile_bytes = lanes * self.run_bytes
         most = max(1, min(_WAVE_BYTES // tile_bytes, int(_SPAN_SECONDS / tile_seconds)))
         each = -(-grid.tiles(self.layout) // len(self.devices))
         if each <= _FEW_TILES:
@@ -77,10 +78,6 @@ class Job:
     @property
     def epochs(self) -> int:
         return int(self.marks[-1])
-
-    @property
-    def result_bytes(self) -> int:
-        return self.grid.runs * limits.result_bytes(self.sizes, self.recipe, len(self.marks))
 
     def compile(self) -> program.Program:
         """Compile now, in any thread, what `run` would otherwise compile when it starts."""

@@ -90,7 +90,7 @@ def prepare(
     can_collapse = any(loss.collapses for loss in learner.all_losses)
     marks = _marks(epochs, eval_every, with_start=eval_every > 0 or can_collapse)
     job = Job(problem, recipe, grid, marks, Devices(tuple(devices or jax.devices())), layout)
-    limits.check_memory(job.result_bytes, job.sizes)
+    limits.check_memory(grid.runs * job.run_bytes, job.sizes)
     return job
 
 
