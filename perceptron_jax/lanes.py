@@ -8,25 +8,19 @@ leaves the axis where it is. Any other primitive goes through `jax.vmap`, so eve
 works, and a user's model, loss and optimizer get the layout without knowing of it.
 """
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.extend import core
 
+from perceptron_jax import jaxprs
 from perceptron_jax.products import Value, layer_product, product, total, transpose
 
-_ELEMENTWISE = frozenset(
-    """abs add add_any and clamp convert_element_type copy cos div eq erf erfc exp expm1 ge gt
-    integer_pow is_finite le log log1p logistic lt max min mul ne neg not one_minus_square or
-    pow rsqrt select_n sign sin sqrt square stop_gradient sub tanh xor""".split()  # noqa: SIM905
-)
 # These name the axes that they act on, so one more axis at the end changes nothing.
 _BY_AXIS = frozenset({"reduce_and", "reduce_max", "reduce_min", "reduce_or", "reduce_sum"})
-# Calls with a derivative of their own. Opening one loses it.
-_CUSTOM = ("custom_jvp_call", "custom_vjp_call")
 
 
 def vmap_last(function: Callable[..., Any], differentiable: bool = False) -> Callable[..., Any]:
@@ -46,10 +40,10 @@ def vmap_last(function: Callable[..., Any], differentiable: bool = False) -> Cal
         inputs = [
             Value(a, True) if a.shape[-1] > 1 else Value(_drop_axis(a), False) for a in leaves
         ]
-        outputs = [
-            a if is_mapped else _append_axis(a)
-            for a, is_mapped, _ in _evaluate(program, inputs, differentiable)
-        ]
+        rule = functools.partial(_follow, differentiable=differentiable)
+        opened = jaxprs.PLAIN_CALLS if differentiable else jaxprs.ALL_CALLS
+        results = jaxprs.evaluate(program, inputs, rule, _constant, opened)
+        outputs = [a if is_mapped else _append_axis(a) for a, is_mapped, _ in results]
         return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
 
     return mapped
@@ -63,38 +57,19 @@ def _append_axis(array: Any) -> Array:
     return lax.expand_dims(array, (jnp.ndim(array),))
 
 
-def _evaluate(program: Any, inputs: Sequence[Value], differentiable: bool) -> list[Value]:
-    jaxpr = program.jaxpr
-    known = {
-        var: Value(c, False, True) for var, c in zip(jaxpr.constvars, program.consts, strict=True)
-    }
-    known.update(zip(jaxpr.invars, inputs, strict=True))
+def _constant(array: Any) -> Value:
+    return Value(array, mapped=False, learned=jnp.ndim(array) > 0)
 
-    def read(var: Any) -> Value:
-        return Value(var.val, False) if isinstance(var, core.Literal) else known[var]
 
-    for equation in jaxpr.eqns:
-        name, operands = equation.primitive.name, [read(var) for var in equation.invars]
-        if name == "jit" or (name in _CUSTOM and not differentiable):
-            inner = equation.params["jaxpr" if name == "jit" else "call_jaxpr"]
-            results = _evaluate(inner, operands, differentiable)
-        else:
-            mapped, learned = any(v.mapped for v in operands), any(v.learned for v in operands)
-            results = [
-                Value(a, mapped, learned) for a in _apply(equation, operands, differentiable)
-            ]
-        known.update(zip(equation.outvars, results, strict=True))
-    return [read(var) for var in jaxpr.outvars]
+def _follow(equation: Any, inputs: list[Value], differentiable: bool) -> list[Value]:
+    mapped, learned = any(v.mapped for v in inputs), any(v.learned for v in inputs)
+    return [Value(a, mapped, learned) for a in _apply(equation, inputs, differentiable)]
 
 
 def _apply(equation: Any, inputs: list[Value], differentiable: bool) -> list[Array]:
     """One primitive on its inputs, with the mapped axis last in each result."""
     primitive, params = equation.primitive, equation.params
-
-    def bind(*arrays: Any) -> list[Array]:
-        results = primitive.bind(*arrays, **primitive.get_bind_params(params))
-        return results if primitive.multiple_results else [results]
-
+    bind = functools.partial(jaxprs.bind, equation)
     arrays = [value.array for value in inputs]
     if not any(value.mapped for value in inputs):
         return bind(*arrays)
@@ -103,7 +78,7 @@ def _apply(equation: Any, inputs: list[Value], differentiable: bool) -> list[Arr
     shape = (*equation.outvars[0].aval.shape, lanes) if equation.outvars else ()
     last = len(shape) - 1
     match primitive.name:
-        case name if name in _ELEMENTWISE:
+        case name if name in jaxprs.ELEMENTWISE:
             return bind(*(_broadcast(value, shape) for value in inputs))
         case "reduce_sum" if not differentiable:
             return [total(arrays[0], params["axes"])]

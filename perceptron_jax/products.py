@@ -1,4 +1,4 @@
-"""Sums and matrix products for `vmap_last`, in the forms that XLA runs fastest.
+"""Sums and matrix products in the forms that XLA runs fastest.
 
 A true product pays where the lanes form one wide matrix. A thin one is cheaper as
 multiplications and a sum, which fuse with their neighbours.
@@ -13,8 +13,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-# How many terms of a sum LLVM unrolls with room to spare; twice as many still fit.
-_STAGE = 8
+# The most terms of a sum that LLVM unrolls, and how many it unrolls with room to spare.
+UNROLLED, _STAGE = 16, 8
 # A contraction no longer than this is never worth a true product.
 _SHORT = 4
 # Nor, inside a small step, is one with fewer rows or terms than this.
@@ -64,14 +64,11 @@ def total(array: Array, axes: Sequence[int]) -> Array:
     On a CPU, LLVM vectorises such a sum across the lanes only if it can unroll it, and a long one
     runs several times slower. So a long one is done in stages of a few terms.
     """
-    if (
-        math.prod(array.shape[axis] for axis in axes) <= 2 * _STAGE
-        or jax.default_backend() != "cpu"
-    ):
+    if math.prod(array.shape[axis] for axis in axes) <= UNROLLED or jax.default_backend() != "cpu":
         return array.sum(axes)
     *others, axis = sorted(axes)
     length = array.shape[axis]
-    if length <= 2 * _STAGE:
+    if length <= UNROLLED:
         return total(lax.optimization_barrier(array.sum(axis)), others)
     whole = length // _STAGE * _STAGE
     shape = (*array.shape[:axis], -1, _STAGE, *array.shape[axis + 1 :])
@@ -111,7 +108,7 @@ def _upper_layer_backward(
         w_slope = (slope[:, None] * x[None]).sum(2)
     else:
         w_slope = lax.dot_general(slope, x, (((1,), (1,)), ((), ())), precision)
-    if len(w) <= 2 * _STAGE:
+    if len(w) <= UNROLLED:
         return w_slope, total(w[:, :, None] * slope[:, None], (0,))
     return w_slope, jnp.matmul(w.T, slope, precision=precision)
 
@@ -138,16 +135,25 @@ def _length(left: Value, dimensions: Any) -> int:
 
 
 def _terms(left: Value, right: Value, dimensions: Any) -> tuple[Array, tuple[int, ...]]:
-    """The terms of a product, and the axes over which they add up to it."""
+    a, b = (v.array if v.mapped else jnp.expand_dims(v.array, -1) for v in (left, right))
+    return terms(a, b, dimensions, trailing=1)
+
+
+def terms(
+    left: Array, right: Array, dimensions: Any, trailing: int = 0
+) -> tuple[Array, tuple[int, ...]]:
+    """The terms of `lax.dot_general`, and the axes over which they add up to it.
+
+    The last `trailing` axes of the operands broadcast against each other, and stay last.
+    """
     arranged = []
-    for value, contracted, batched in zip((left, right), *dimensions, strict=True):
-        array = value.array if value.mapped else jnp.expand_dims(value.array, -1)
+    for array, contracted, batched in zip((left, right), *dimensions, strict=True):
         rest = [axis for axis in range(array.ndim) if axis not in (*contracted, *batched)]
         arranged.append(transpose(array, (*contracted, *batched, *rest)))
     a, b = arranged
     summed = len(dimensions[0][0])
     common = summed + len(dimensions[1][0])
-    a_free, b_free = a.ndim - 1 - common, b.ndim - 1 - common
+    a_free, b_free = a.ndim - trailing - common, b.ndim - trailing - common
     a = lax.expand_dims(a, range(common + a_free, common + a_free + b_free))
     b = lax.expand_dims(b, range(common, common + a_free))
     return a * b, tuple(range(summed))

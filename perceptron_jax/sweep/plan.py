@@ -33,23 +33,36 @@ class Sizes(NamedTuple):
     def steps(self) -> int:
         return -(-self.longest // self.batch) if self.batch else 1
 
+    @property
+    def run_bytes(self) -> int:
+        """What a step of one run keeps in the cache."""
+        return self.itemsize * (self.weights + min(self.batch or self.rows, 256) * self.units)
+
 
 def for_cpu(sizes: Sizes, cores: int) -> Layout:
     """Tiles that stay in one core's cache and fill its vector registers."""
-    step_rows = sizes.batch or sizes.rows
-    run_bytes = sizes.itemsize * (sizes.weights + min(step_rows, 256) * sizes.units)
-    # The cores take different streams if there are enough, and otherwise different members.
-    member_hands = cores if sizes.streams < cores else 1
-    if not _is_small_step(sizes) or sizes.streams * sizes.members < 8 * cores:
-        lanes = max(1, 256 * _KIB // run_bytes, 256 // sizes.units)
-        members = _share(sizes.members, lanes, member_hands)
-        streams = _share(sizes.streams, max(1, min(lanes // members, 16)), cores)
-        return _with_blocks(sizes, Layout(streams, members), 256 * _KIB)
+    if sizes.whole_batch:  # Mapped, a line search copies the data and waits for its slowest run.
+        return _with_blocks(sizes, Layout(), 256 * _KIB)
+    # With the runs last, they fill the vectors. That pays if a batch or a layer's inputs cannot.
+    if (sizes.batch or sizes.rows) < 16 and sizes.weights < min(2048, 64 * sizes.units):
+        layout = _runs_last(sizes, cores)
+        if (layout.streams if layout.streams > 1 else layout.members) >= 16:
+            return layout
+    return _runs_first(sizes, cores)
 
+
+def _runs_first(sizes: Sizes, cores: int) -> Layout:
+    lanes = max(1, 256 * _KIB // sizes.run_bytes, 256 // sizes.units)
+    members = _share(sizes.members, lanes, _member_hands(sizes, cores))
+    streams = _share(sizes.streams, max(1, min(lanes // members, 16)), cores)
+    return _with_blocks(sizes, Layout(streams, members), 256 * _KIB)
+
+
+def _runs_last(sizes: Sizes, cores: int) -> Layout:
     vector = 64 // sizes.itemsize
-    lanes = vector * min(max(32 * _KIB // run_bytes // vector, 1), 4)
+    lanes = vector * min(max(32 * _KIB // sizes.run_bytes // vector, 1), 4)
     if sizes.members >= vector or sizes.streams < 4 * cores:
-        streams, members = 1, _share(sizes.members, lanes, member_hands, vector)
+        streams, members = 1, _share(sizes.members, lanes, _member_hands(sizes, cores), vector)
     else:
         members = sizes.members
         streams = _share(sizes.streams, vector * max(lanes // members // vector, 1), cores, vector)
@@ -66,16 +79,16 @@ def for_accelerator(sizes: Sizes, devices: int, memory: int) -> Layout:
         12 * sizes.weights + step_rows * (4 * sizes.units + sizes.features)
     )
     lanes = max(1, memory // 4 // run_bytes)
-    members = _share(sizes.members, lanes, devices if sizes.streams < devices else 1)
+    members = _share(sizes.members, lanes, _member_hands(sizes, devices))
     streams = _share(sizes.streams, max(1, lanes // members), devices)
-    layout = Layout(streams, members, _is_small_step(sizes), fixed_loops=True)
+    is_small_step = step_rows < 16 and step_rows * sizes.weights <= 1024
+    layout = Layout(streams, members, runs_last=is_small_step, fixed_loops=True)
     return _with_blocks(sizes, layout, memory // 32)
 
 
-def _is_small_step(sizes: Sizes) -> bool:
-    """Too few rows and weights to fill a vector with either, so the runs must."""
-    rows = sizes.batch or sizes.rows
-    return rows < 16 and rows * sizes.weights <= 1024
+def _member_hands(sizes: Sizes, devices: int) -> int:
+    """The devices take different streams if there are enough, and otherwise different members."""
+    return devices if sizes.streams < devices else 1
 
 
 def _with_blocks(sizes: Sizes, layout: Layout, budget: int) -> Layout:

@@ -11,6 +11,7 @@ from perceptron_jax import train
 from perceptron_jax.batches import Data
 from perceptron_jax.epoch import Recipe
 from perceptron_jax.layout import Layout
+from perceptron_jax.streamline import streamline
 from perceptron_jax.sweep.devices import EVERYWHERE, TILES, Devices
 
 
@@ -39,6 +40,8 @@ def build(recipe: Recipe, layout: Layout, devices: Devices, care: Care) -> Progr
     ) -> train.State:
         # One tile after another, so that each stays in the cache for all its epochs.
         advance = functools.partial(train.advance, recipe, layout, data, course, span)
+        if devices.platform == "cpu" and care is not Care.HURRIED:
+            advance = streamline(advance)
         return lax.map(lambda tile: advance(*tile), (inputs, state))
 
     def jitted(function: Any, specs: tuple[Any, ...], level: int) -> Any:
