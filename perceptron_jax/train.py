@@ -80,6 +80,17 @@ def draw(learner: Learner, features: int, dtype: Any, seed: Any) -> Params:
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), params)
 
 
+@functools.lru_cache(maxsize=256)
+def is_drawn(learner: Learner, features: int) -> bool:
+    """Whether the first weights depend on the seed: `vmap` refuses to share them if they do."""
+    shared = jax.vmap(functools.partial(draw, learner, features, jnp.float32), out_axes=None)
+    try:
+        jax.eval_shape(shared, jax.ShapeDtypeStruct((2,), jnp.uint32))
+    except ValueError:
+        return True
+    return False
+
+
 def start(recipe: Recipe, layout: Layout, data: Data, course: Course, inputs: Inputs) -> State:
     """The state at epoch 0, in `layout`."""
     learner, dtype = recipe.learner, data.x.dtype

@@ -12,7 +12,6 @@ from perceptron_jax.study.design import Design
 from perceptron_jax.study.training import Trained
 from perceptron_jax.study.variants import Variant
 from perceptron_jax.study.winner import Winner, balanced_accuracy, score_on
-from perceptron_jax.sweep.job import Job
 
 _LISTED = 10
 # Classes are skewed when the largest has this many times the rows of the smallest.
@@ -42,7 +41,7 @@ def describe_sweep(
 ) -> dict[str, Any]:
     """The entries `sweep`, `ranking` and `families`."""
     tables, status = trained.tables, trained.tables.runs["status"]
-    seeds_differ = trained.each_setting(_seeds_differ) & (len(tables.seeds) > 1)
+    seeds_differ = trained.each_setting(lambda _, job: len(job.grid.distinct.axes["seed"]) > 1)
     steps = trained.each_setting(lambda variant, job: job.sizes.steps)
     target = families.target_score(ranking, design.baseline())
     curves = tables.curves["val_score" if design.folds else "train_score"]
@@ -127,10 +126,6 @@ def describe_winner(
         best |= {"test_score": score_on(winner.model, test), "test_rows": len(test.y)}
         best["test_is_weighted"] = test.weights is not None
     return best
-
-
-def _seeds_differ(variant: Variant, job: Job) -> bool:
-    return variant.model.start == "random" or job.grid.seed_orders_rows
 
 
 def _only_rescaled(variant: Variant) -> list[str]:

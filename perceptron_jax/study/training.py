@@ -81,7 +81,7 @@ def train(
     progress: Callable[[float], Any] = lambda share: None,
 ) -> Trained:
     """Run the jobs in turn, while other threads compile those still to come."""
-    work = np.array([job.grid.runs * job.sizes.weights for job in jobs], float)
+    work = np.array([job.work for job in jobs], float)
     shares = work / work.sum()
     pool = ThreadPoolExecutor(min(cores(), 8))
     try:

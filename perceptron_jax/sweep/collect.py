@@ -20,7 +20,8 @@ class Collector:
     def __init__(
         self, problem: Problem, recipe: Recipe, grid: Grid, marks: np.ndarray, inseparable: Any
     ) -> None:
-        self._problem, self._recipe, self._grid, self._marks = problem, recipe, grid, marks
+        self._problem, self._recipe, self._marks = problem, recipe, marks
+        self._whole, self._grid = grid, grid.distinct
         self._sets = (problem.datasets or 1, problem.folds or 1)
         self._inseparable = np.broadcast_to(inseparable, self._sets)
         self._arrays: Any = None
@@ -37,9 +38,12 @@ class Collector:
         jax.tree.map(lambda whole, part: whole.__setitem__(numbers, part), self._arrays, results)
 
     def finish(self) -> Runs:
-        shape = self._grid.shape
-        arrays = jax.tree.map(lambda array: array.reshape(shape + array.shape[1:]), self._arrays)
-        return Runs(self._grid.axes, self._marks, **arrays)
+        def spread(array: np.ndarray) -> np.ndarray:
+            array = array.reshape(self._grid.shape + array.shape[1:])
+            whole = self._whole.shape + array.shape[len(self._grid.shape) :]
+            return array if array.shape == whole else np.broadcast_to(array, whole).copy()
+
+        return Runs(self._whole.axes, self._marks, **jax.tree.map(spread, self._arrays))
 
     def _summarise(
         self, numbers: np.ndarray, params: Any, watch: Any, history: np.ndarray, part_error: Any

@@ -18,10 +18,19 @@ class Grid:
     Attributes:
         axes: the traced settings, then those of `dataset`, `seed` and `fold` that apply.
         seed_orders_rows: seeds see different batches, so each needs a stream of its own.
+        seeds_differ: they do that, or they start from different weights.
     """
 
     axes: dict[str, np.ndarray]
     seed_orders_rows: bool
+    seeds_differ: bool = True
+
+    @property
+    def distinct(self) -> "Grid":
+        """The runs that must be trained: one seed stands for all, if they do not differ."""
+        if self.seeds_differ:
+            return self
+        return dataclasses.replace(self, axes=self.axes | {"seed": self.axes["seed"][:1]})
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -50,6 +50,7 @@ class Job:
         layout: Layout | None = None,
     ) -> None:
         self.problem, self.recipe, self.grid, self.marks = problem, recipe, grid, marks
+        grid = grid.distinct
         self._compiled: program.Program | None = None
         self._dtype = problem.data.x.dtype
         self._course: Any = train.Course(marks, np.asarray(problem.usual_slope, self._dtype))  # type: ignore[arg-type]
@@ -79,6 +80,11 @@ class Job:
     def epochs(self) -> int:
         return int(self.marks[-1])
 
+    @property
+    def work(self) -> int:
+        """Weights times rows in one epoch of all the runs."""
+        return self.grid.distinct.runs * self.sizes.longest * self.sizes.weights
+
     def compile(self) -> program.Program:
         """Compile now, in any thread, what `run` would otherwise compile when it starts."""
         if self._compiled is None:
@@ -89,7 +95,7 @@ class Job:
 
     def hurry(self) -> None:
         """This program will be used once. If its work is slight, compile it with less care."""
-        if self.grid.runs * self.sizes.longest * self.sizes.weights * self.epochs < _SLIGHT:
+        if self.work * self.epochs < _SLIGHT:
             self._care = program.Care.HURRIED
 
     def run(
@@ -141,7 +147,7 @@ class Job:
 
     def _wave(self, wave: int) -> tuple[train.Inputs, np.ndarray]:
         tiles = wave * self._wave_tiles + np.arange(self._wave_tiles)
-        return self.grid.cut(self.layout, tiles, self._dtype)
+        return self.grid.distinct.cut(self.layout, tiles, self._dtype)
 
     def _train(
         self,

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from perceptron_jax import train
 from perceptron_jax.epoch import Recipe
 from perceptron_jax.errors import UsageError, choose
 from perceptron_jax.layout import Layout
@@ -21,7 +22,6 @@ from perceptron_jax.sweep.devices import Devices
 from perceptron_jax.sweep.grid import Grid
 from perceptron_jax.sweep.inputs import Problem
 from perceptron_jax.sweep.job import Job
-from perceptron_jax.train import KEEPS
 
 Method = str | Loss | Callable[[jax.Array, jax.Array], jax.Array]
 
@@ -48,7 +48,7 @@ def prepare(
 ) -> Job:
     """Check the choices, which `perceptron_jax.run_sweep` describes, and plan the work."""
     choose("order", order, dict.fromkeys(ORDERS))
-    choose("keep", keep, dict.fromkeys(KEEPS))
+    choose("keep", keep, dict.fromkeys(train.KEEPS))
     if batch_size < 0:
         raise UsageError(f"batch_size must be 0 (all the rows) or more, not {batch_size}.")
     axes = _setting_axes(settings, problem.data.x.dtype)
@@ -70,7 +70,8 @@ def prepare(
     axes["seed"] = _seeds(seeds)
     if problem.folds:
         axes["fold"] = np.arange(problem.folds)
-    grid = Grid(axes, seed_orders_rows=batch_size > 0 and order != "fixed")
+    is_shuffled = batch_size > 0 and order != "fixed"
+    grid = Grid(axes, is_shuffled, is_shuffled or train.is_drawn(learner, problem.data.x.shape[-1]))
     limits.check_runs(grid.runs)
 
     part_of_row = problem.data.part_of_row

@@ -180,3 +180,26 @@ assert all((jax.config.values[name] == value) for name, value in before[0].items
 assert before[1] == os.environ.get("XLA_FLAGS") and runs.params[0]["w"].dtype == "float64"
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    ("options", "differ"),
+    [
+        ({}, False),
+        ({"batch_size": 8, "order": "fixed"}, False),
+        ({"batch_size": 8}, True),
+        ({"model": pj.Perceptron(start="random")}, True),
+    ],
+)
+def test_seeds_that_cannot_differ_are_trained_once_and_all_reported(table, options, differ):
+    problem = inputs.arrange(table[0], table[1] > 0, regression=False, folds=np.arange(53) % 2)
+    options = {"method": "log", "model": pj.Perceptron(), "epochs": 3, **options}
+    many, alone = (
+        prepare(problem, {"learning_rate": [0.1, 0.2]}, seeds=seeds, **options)
+        for seeds in (3, [2])
+    )
+    assert many.work == (3 if differ else 1) * alone.work
+    runs = many.run()
+    assert runs.shape == (2, 3, 2)
+    assert np.ptp(runs.val_loss, axis=1).any() == differ
+    np.testing.assert_allclose(runs.val_loss[:, 2:], alone.run().val_loss, atol=1e-6)
