@@ -104,6 +104,8 @@ def _join_hosts(values: dict[str, Any]) -> None:
         )
     else:
         options = {"cluster_detection_method": "deactivate", "coordinator_bind_address": address}
+    # This service would catch SIGTERM, and neither `kill` nor `scancel` would stop the sweep.
+    jax.config.update("jax_enable_preemption_service", False)
     jax.distributed.initialize(
         address, count, number, heartbeat_timeout_seconds=_HEARTBEAT_SECONDS, **options
     )

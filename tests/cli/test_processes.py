@@ -110,10 +110,32 @@ def test_a_cache_entry_cut_short_is_replaced(launch, unbroken):
     assert sizes and min(sizes) > 100
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+def test_under_slurm_a_terminated_first_task_stops_both(launch, monkeypatch):
+    port = free_port()
+    step = {"SLURM_JOB_ID": 1, "SLURM_STEP_NODELIST": "127.0.0.1", "SLURM_NTASKS": 2}
+    loopback = {"JAX_COORDINATOR_PORT": port, "JAX_COORDINATOR_BIND_ADDRESS": f"127.0.0.1:{port}"}
+    tasks = []
+    for number in (0, 1):
+        own = {"SLURM_PROCID": number, "SLURM_LOCALID": number}
+        for name, value in (step | loopback | own).items():
+            monkeypatch.setenv(name, str(value))
+        tasks.append(launch("--slurm", "--out=out", prelude=SLOWLY))
+    wait_for_progress(tasks[0])
+    tasks[0].terminate()
+    assert "in 2 processes" in tasks[0].communicate(timeout=120)[0]
+    assert tasks[0].returncode == -signal.SIGTERM
+    assert "died" in tasks[1].communicate(timeout=120)[1]
+    assert tasks[1].returncode != 0
+
+
 def test_two_hosts_match_one_and_resume_after_one_dies(launch, unbroken):
     def pair(**options):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            address = f"--coordinator=127.0.0.1:{free.getsockname()[1]}"
+        address = f"--coordinator=127.0.0.1:{free_port()}"
         flags = (address, "--num_processes=2", "--out=out")
         return [launch(*flags, f"--process_id={number}", **options) for number in (0, 1)]
 
