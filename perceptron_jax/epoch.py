@@ -60,9 +60,9 @@ class Tile:
     epochs: Array
 
     def trainer(self) -> Callable[[Weights, Array], Weights]:
-        """The function that takes weights through the epoch of a given number."""
+        """The function that takes weights through the lap of a given number."""
         if self.recipe.batch_size:
-            return self._minibatch_epoch
+            return self._minibatch_lap
         if self._blocks > 1:
             return self._blockwise_step
         batch = self.layout.map(_as_mean)(self._block(jnp.int32(0)).batch, self.reader.train_count)
@@ -88,8 +88,9 @@ class Tile:
         mapped, count = self.layout.map(part), self.reader.train_count
         return self._sum_blocks(lambda block: mapped(params, block.batch, count, self.settings))
 
-    def _minibatch_epoch(self, weights: Weights, epoch: Array) -> Weights:
+    def _minibatch_lap(self, weights: Weights, lap: Array) -> Weights:
         """Gather a few batches, step through them, and repeat."""
+        epoch = lap // self.layout.laps if self.layout.laps > 1 else lap
         layout, size, span = self.layout, self.recipe.batch_size, self.layout.gather_steps
         count, longest = self.reader.train_count, -(-self.data.longest // size)
         steps = (count + size - 1) // size if self.recipe.ragged else longest
@@ -117,7 +118,12 @@ class Tile:
                 0, span if fixed else jnp.minimum(span, longest - first), step, weights
             )
 
-        return lax.fori_loop(0, -(-longest // span), through_span, weights)
+        spans = -(-longest // span)
+        if layout.laps == 1:
+            return lax.fori_loop(0, spans, through_span, weights)
+        each = -(-spans // layout.laps)
+        low = lap % layout.laps * each
+        return lax.fori_loop(low, jnp.minimum(low + each, spans), through_span, weights)
 
     def _blockwise_step(self, weights: Weights, epoch: Array) -> Weights:
         """One full-batch step, with the gradient summed over blocks that fit in the cache."""

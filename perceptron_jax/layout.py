@@ -30,6 +30,7 @@ class Layout(NamedTuple):
         block_rows: how many rows a pass over the data takes at a time.
         fixed_loops: pad loops to a fixed length. A GPU reports to the host on every turn of a
             loop whose length it must compute.
+        laps: into how many pieces an epoch is cut, so that a long one can be saved partway.
     """
 
     streams: int = 1
@@ -38,6 +39,7 @@ class Layout(NamedTuple):
     gather_steps: int = 1
     block_rows: int = 1024
     fixed_loops: bool = False
+    laps: int = 1
 
     @property
     def rank(self) -> int:

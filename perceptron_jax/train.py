@@ -1,7 +1,8 @@
 """Whole runs: the start, then epochs with curves, early stopping and a choice of weights.
 
-`start` and `advance` are pure functions of one tile. Training from epoch 0 to 100 gives the same
-bits as from 0 to 30 and then to 100, which is what lets a sweep show progress and resume.
+`start` and `advance` are pure functions of one tile. They count time in laps: a lap is an epoch,
+unless the layout cuts long epochs into several. Training from lap 0 to 100 gives the same bits as
+from 0 to 30 and then to 100, which is what lets a sweep show progress and resume.
 """
 
 import functools
@@ -33,7 +34,7 @@ class Course(NamedTuple):
     """What all the runs share besides the data. It is traced, so new values compile nothing.
 
     Attributes:
-        marks: the epochs at which curves are recorded. The last is the length of training.
+        marks: the laps at which curves are recorded. The last is the length of training.
         usual_slope: the size of an ordinary gradient on this data, against which one is flat.
     """
 
@@ -49,11 +50,12 @@ class Pocket(NamedTuple):
 
 
 class Run(NamedTuple):
-    """What an epoch changes."""
+    """What an epoch changes. Partway through one, the latest weights are `ahead`."""
 
     weights: Weights
     pocket: Pocket | None
     watch: status.Watch
+    ahead: Weights | None
 
     @property
     def moving(self) -> Params:
@@ -114,10 +116,12 @@ def start(recipe: Recipe, layout: Layout, data: Data, course: Course, inputs: In
     optimizer = fill(each_run(learner.init_optimizer)(params, inputs.settings))
     if layout.runs_last and not learner.is_trick:
         optimizer = _share_counters(recipe, layout, params, optimizer, inputs.settings)
+    weights = Weights(params, optimizer, params if recipe.keep == "average" else None)
     run = Run(
-        Weights(params, optimizer, params if recipe.keep == "average" else None),
+        weights,
         Pocket(params, blank() + jnp.inf) if recipe.keep == "pocket" else None,
         fill(jax.tree.map(lambda a: a[None, None], status.new_watch(dtype))),
+        weights if layout.laps > 1 else None,
     )
     history = blank(len(course.marks), metrics.count_sums(data.split is not None))
     return layout.arrange(State(run, history, blank(recipe.parts) if recipe.parts else None))
@@ -132,16 +136,16 @@ def advance(
     inputs: Inputs,
     state: State,
 ) -> State:
-    """Train from epoch `span[0]` to `span[1]`, measuring at each mark on the way."""
+    """Train from lap `span[0]` to `span[1]`, measuring at each mark on the way."""
     inputs = layout.arrange(inputs)
     marks, end = course.marks, span[1]
     reader = layout.map(functools.partial(open_reader, data))(inputs.stream)
-    tile = Tile(recipe, layout, data, reader, inputs.settings, marks[-1])
-    train_epoch = functools.partial(_epoch, tile, tile.trainer())
+    tile = Tile(recipe, layout, data, reader, inputs.settings, marks[-1] // layout.laps)
+    train_lap = functools.partial(_lap, tile, tile.trainer())
 
     def leg(carry: tuple[State, Array, Array, Array]) -> tuple[State, Array, Array, Array]:
         """Train to the next mark, or until a run comes to rest, and attend to that."""
-        state, epoch, point, stale = carry
+        state, lap, point, stale = carry
         stop = jnp.minimum(marks[point], end)
 
         def goes_on(carry: tuple[Run, Array]) -> Array:
@@ -150,10 +154,10 @@ def advance(
                 early & ~watch.resting.any() & ~watch.frozen.all() if recipe.stop_early else early
             )
 
-        run, reached = lax.while_loop(goes_on, train_epoch, (state.run, epoch))
-        stale |= reached > epoch
-        epoch = jnp.where(run.watch.frozen.all(), stop, reached)
-        arrived = epoch == marks[point]
+        run, reached = lax.while_loop(goes_on, train_lap, (state.run, lap))
+        stale |= reached > lap
+        lap = jnp.where(run.watch.frozen.all(), stop, reached)
+        arrived = lap == marks[point]
         wanted = arrived | run.watch.resting.any() if recipe.learner.is_trick else arrived
         # Once every run is frozen, the last measurement still holds.
         known = (layout.take(state.history, jnp.maximum(point - 1, 0)), state.part_error)
@@ -167,18 +171,32 @@ def advance(
         else:
             stationary = _is_stationary(tile, run, course.usual_slope, reached == marks[-1])
         run = run._replace(watch=status.settle(run.watch, stationary))
-        return State(run, history, part_error), epoch, point + arrived, stale & ~arrived
+        return State(run, history, part_error), lap, point + arrived, stale & ~arrived
 
-    # A mark at epoch 0 belongs to the span that starts there; any other, to the one it ends.
+    # A mark at lap 0 belongs to the span that starts there; any other, to the one it ends.
     point = jnp.where(span[0] == 0, 0, (marks <= span[0]).sum()).astype(jnp.int32)
     carry = (state, span[0], point, jnp.array(True))
     return lax.while_loop(lambda carry: carry[1] < end, leg, carry)[0]
 
 
-def _epoch(tile: Tile, train: Any, carry: tuple[Run, Array]) -> tuple[Run, Array]:
-    before, epoch = carry
+def _lap(tile: Tile, train: Any, carry: tuple[Run, Array]) -> tuple[Run, Array]:
+    run, lap = carry
+    if run.ahead is None:
+        return _close_epoch(tile, run, train(run.weights, lap)), lap + 1
+    ahead = train(run.ahead, lap)
+
+    def close() -> Run:
+        closed = _close_epoch(tile, run._replace(ahead=None), ahead)
+        return closed._replace(ahead=closed.weights)
+
+    is_last = (lap + 1) % tile.layout.laps == 0
+    return lax.cond(is_last, close, lambda: run._replace(ahead=ahead)), lap + 1
+
+
+def _close_epoch(tile: Tile, before: Run, weights: Weights) -> Run:
+    """Take note of the weights that an epoch led to. A frozen run keeps its own."""
     layout, may_stop = tile.layout, tile.recipe.stop_early
-    run = before._replace(weights=train(before.weights, epoch))
+    run = before._replace(weights=weights)
     if run.pocket is not None:
         latest = Pocket(
             run.weights.params, tile.name_sums(tile.measure(run.weights.params)[0]).train_error
@@ -190,7 +208,7 @@ def _epoch(tile: Tile, train: Any, carry: tuple[Run, Array]) -> tuple[Run, Array
     observe = layout.map(functools.partial(status.observe, may_stop=may_stop))
     watch = observe(before.watch, before.moving, run.moving, tile.settings["learning_rate"])
     run = run._replace(watch=like(before.watch, watch))
-    return (layout.select(~before.watch.frozen, run, before) if may_stop else run), epoch + 1
+    return layout.select(~before.watch.frozen, run, before) if may_stop else run
 
 
 def _is_stationary(tile: Tile, run: Run, usual_slope: Array, is_over: Array) -> Array:

@@ -51,7 +51,7 @@ def sweep(values: dict[str, Any]) -> int:
             trained = _train(study, workspace)
         times.append(time.perf_counter())
         findings, captions = _conclude(
-            study, trained, machine.local(devices), workspace.draft, style, aside
+            study, trained, machine.local(devices), workspace, style, aside
         )
         trace = _write_report(workspace.draft, study, findings, captions, values)
         times.append(time.perf_counter())
@@ -114,24 +114,25 @@ def _conclude(
     study: "Study",
     trained: "Trained",
     devices: list[Any],
-    draft: Path,
+    workspace: "Workspace",
     style: str | None,
     aside: ThreadPoolExecutor,
 ) -> tuple["Findings", dict[str, str]]:
     """Find the verdict. Given a style, draw the figures and return their captions."""
     from perceptron_jax.results.folder import Results
+    from perceptron_jax.sweep.journal import Journal
 
-    standings = study.rank(trained)
+    standings, figures = study.rank(trained), workspace.draft / "figures"
     if style:
         from perceptron_jax.figures import gallery
 
         so_far = Results("", standings.facts, trained.tables, {})
-        drawing = aside.submit(gallery.draw_comparisons, draft / "figures", [so_far], style)
-    findings = study.conclude(standings, devices)
+        drawing = aside.submit(gallery.draw_comparisons, figures, [so_far], style)
+    findings = study.conclude(standings, devices, Journal(workspace.journal))
     if not style:
         return findings, {}
     results = Results("", findings.summary, findings.tables, findings.view)
-    return findings, drawing.result() | gallery.draw_winner(draft / "figures", results, style)
+    return findings, drawing.result() | gallery.draw_winner(figures, results, style)
 
 
 def _show(findings: "Findings") -> None:

@@ -117,11 +117,15 @@ class Study:
         facts["sweep"]["notes"] = self.notes
         return Standings(trained, parts, ranking, facts)
 
-    def conclude(self, standings: Standings, devices: Sequence[Any]) -> Findings:
+    def conclude(
+        self, standings: Standings, devices: Sequence[Any], journal: Journal | None = None
+    ) -> Findings:
         """Refit the winner on `devices`, and describe it."""
         (trained, parts, ranking, facts), design = standings, self.design
         inseparable = self._geometry.whole_inseparable
-        winner = crown(trained, ranking, design, self.whole, self.config, inseparable, devices)
+        winner = crown(
+            trained, ranking, design, self.whole, self.config, inseparable, devices, journal
+        )
         if winner is None:
             return Findings(facts, trained.tables, trained.layers, None, None, {})
         best = summary.describe_winner(winner, trained, ranking, parts, design, self._test)

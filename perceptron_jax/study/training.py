@@ -79,8 +79,12 @@ def train(
     inseparable: np.ndarray,
     journal: Journal | None = None,
     progress: Callable[[float], Any] = lambda share: None,
+    name: str = "",
 ) -> Trained:
-    """Run the jobs in turn, while other threads compile those still to come."""
+    """Run the jobs in turn, while other threads compile those still to come.
+
+    `name` tells these jobs from others in the journal.
+    """
     work = np.array([job.work for job in jobs], float)
     shares = work / work.sum()
     pool = ThreadPoolExecutor(min(cores(), 8))
@@ -91,7 +95,7 @@ def train(
         for number, compiled in compiling.items():
             compiled.result()
             report = functools.partial(_report, progress, shares[number])
-            results[number] = jobs[number].run(report, journal, str(number), inseparable)
+            results[number] = jobs[number].run(report, journal, f"{name}{number}", inseparable)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     return _join(variants, jobs, [results[number] for number in sorted(results)], design)

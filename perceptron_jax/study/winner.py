@@ -13,6 +13,7 @@ from perceptron_jax.results.model import SavedModel
 from perceptron_jax.study.config import Config
 from perceptron_jax.study.design import Design, Preprocessing
 from perceptron_jax.study.training import Trained, job_for, train
+from perceptron_jax.sweep.journal import Journal
 
 _REFIT_SEEDS = 4
 
@@ -39,6 +40,7 @@ def crown(
     config: Config,
     inseparable: bool,
     devices: Sequence[Any],
+    journal: Journal | None,
 ) -> Winner | None:
     """The best setting that gives a model which has not diverged, or None if there is none."""
     dataset, status = design.dataset, trained.tables.runs["status"]
@@ -53,7 +55,9 @@ def crown(
             )
             job = job_for(variant, whole, brief, devices)
             job.hurry()
-            final, place = train([variant], [job], whole, np.array(inseparable)), 0
+            name = f"refit{setting}-"
+            final = train([variant], [job], whole, np.array(inseparable), journal, name=name)
+            place = 0
         runs = {name: array[place, :, 0] for name, array in final.tables.runs.items()}
         seed = best_run(runs["status"], runs["train_score"], runs["train_loss"])
         if seed is None:

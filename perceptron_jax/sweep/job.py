@@ -1,7 +1,7 @@
-"""Running one recipe over a grid: wave after wave of tiles, a span of epochs at a time.
+"""Running one recipe over a grid: wave after wave of tiles, a span of laps at a time.
 
 A wave is as many tiles as one call handles. Its size is bounded, so working memory does not grow
-with the grid. Its epochs are cut into spans of about half a second, between which the host shows
+with the grid. Its training is cut into spans of about half a second, between which the host shows
 progress, saves, and hears Ctrl-C.
 """
 
@@ -35,6 +35,10 @@ _FEW_TILES = 4
 _SPEED = 2e9
 # And how many it trains in the time that optimising the code takes, if the code is not optimised.
 _SLIGHT = 1e8
+# What a step costs beside its arithmetic.
+_STEP_SECONDS = 1e-7
+# A job with long epochs is cut into this many laps or more, so that a kill costs a small share.
+_LAPS = 50
 
 
 class Job:
@@ -53,13 +57,10 @@ class Job:
         grid = grid.distinct
         self._compiled: program.Program | None = None
         self._dtype = problem.data.x.dtype
-        self._course: Any = train.Course(marks, np.asarray(problem.usual_slope, self._dtype))  # type: ignore[arg-type]
         with self._precision():
             self.sizes = limits.measure(problem, recipe, grid)
         self.run_bytes = limits.result_bytes(self.sizes, recipe, len(marks))
-        if layout is None and devices.platform == "cpu":
-            layout = plan.for_cpu(self.sizes, len(devices))
-        self.layout = layout or plan.for_accelerator(self.sizes, len(devices), devices.memory())
+        self.layout = layout or _plan(self.sizes, devices)
         self.devices = devices.at_most(grid.tiles(self.layout))
 
         is_plain = recipe.learner.optimizer in (None, optax.sgd) and self.sizes.weights <= 4096
@@ -67,6 +68,7 @@ class Job:
 
         lanes = self.layout.streams * self.layout.members
         tile_seconds = lanes * self.sizes.longest * self.sizes.weights / _SPEED
+        tile_seconds += self.sizes.steps * _STEP_SECONDS
         tile_bytes = lanes * self.run_bytes
         most = max(1, min(_WAVE_BYTES // tile_bytes, int(_SPAN_SECONDS / tile_seconds)))
         each = -(-grid.tiles(self.layout) // len(self.devices))
@@ -74,7 +76,12 @@ class Job:
             most = 1
         self._waves = -(-each // most)
         self._wave_tiles = -(-each // self._waves) * len(self.devices)
-        self._first_span = _SPAN_SECONDS / (tile_seconds * self._wave_tiles / len(self.devices))
+        epoch_seconds = tile_seconds * self._wave_tiles / len(self.devices)
+        if layout is None and recipe.batch_size and epoch_seconds > _SPAN_SECONDS / 2:
+            self.layout = self.layout._replace(laps=-(-_LAPS // (self._waves * self.epochs)))
+        self._first_span = _SPAN_SECONDS / epoch_seconds * self.layout.laps
+        slope = np.asarray(problem.usual_slope, self._dtype)
+        self._course: Any = train.Course(marks * self.layout.laps, slope)  # type: ignore[arg-type]
 
     @property
     def epochs(self) -> int:
@@ -162,24 +169,25 @@ class Job:
         progress = progress or (lambda share: None)
         inputs = devices.put(inputs, TILES)
         saved = journal.read(name, devices)
+        laps = self.epochs * self.layout.laps
         if saved is None:
-            epoch, state = 0, compiled.start(*shared, inputs)
+            lap, state = 0, compiled.start(*shared, inputs)
         else:
-            epoch = int(saved[0])
+            lap = int(saved[0])
             fetched = jax.tree.unflatten(compiled.start.out_tree, saved[1:])
             state = devices.put(fetched, TILES)
-            progress(epoch / self.epochs / self._waves)
+            progress(lap / laps / self._waves)
         length = self._first_span
-        while epoch < self.epochs:
-            end = int(devices.agree(epoch + math.ceil(min(length, self.epochs - epoch))))
+        while lap < laps:
+            end = int(devices.agree(lap + math.ceil(min(length, laps - lap))))
             began = time.perf_counter()
-            span = devices.put(np.array([epoch, end], np.int32), EVERYWHERE)
+            span = devices.put(np.array([lap, end], np.int32), EVERYWHERE)
             state = jax.block_until_ready(compiled.advance(*shared, span, inputs, state))
-            length = (end - epoch) * _SPAN_SECONDS / (time.perf_counter() - began)
+            length = (end - lap) * _SPAN_SECONDS / (time.perf_counter() - began)
             fetched = devices.get(state)
             journal.record(name, [np.asarray(end), *jax.tree.leaves(fetched)])
-            progress((end - epoch) / self.epochs / self._waves)
-            epoch = end
+            progress((end - lap) / laps / self._waves)
+            lap = end
         return fetched
 
     @contextlib.contextmanager
@@ -187,3 +195,9 @@ class Job:
         """The job's own precision, with no TF32 on a GPU, in this thread and for now alone."""
         with jax.enable_x64(self._dtype == np.float64), jax.default_matmul_precision("highest"):
             yield
+
+
+def _plan(sizes: plan.Sizes, devices: Devices) -> Layout:
+    if devices.platform == "cpu":
+        return plan.for_cpu(sizes, len(devices))
+    return plan.for_accelerator(sizes, len(devices), devices.memory())

@@ -39,7 +39,7 @@ def build(recipe: Recipe, layout: Layout, devices: Devices, care: Care) -> Progr
         data: Data, course: train.Course, span: Array, inputs: train.Inputs, state: train.State
     ) -> train.State:
         # One tile after another, so that each stays in the cache for all its epochs.
-        advance = functools.partial(train.advance, recipe, layout, data, course, span)
+        advance: Any = functools.partial(train.advance, recipe, layout, data, course, span)
         if devices.platform == "cpu" and care is not Care.HURRIED:
             advance = streamline(advance)
         return lax.map(lambda tile: advance(*tile), (inputs, state))

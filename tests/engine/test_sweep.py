@@ -57,6 +57,33 @@ def test_waves_and_spans_change_no_bit(table, monkeypatch):
     )
 
 
+@pytest.mark.parametrize("keep", ["average", "pocket"])
+def test_an_epoch_cut_into_laps_gives_the_same_runs(table, monkeypatch, keep):
+    layout = Layout(2, 2, gather_steps=2, block_rows=20)
+    options = {"keep": keep, "schedule": "cosine", "folds": np.arange(53) % 3, "seeds": 1}
+    options |= {"optimizer": "sgd", "method": "mse", "task": "classification"}
+    options |= {"learning_rate": [0.01, 1e4]}
+    whole = network_sweep(table, layout=layout, **options)
+    monkeypatch.setattr(job, "_SPAN_SECONDS", 1e-9)
+    shares = []
+    cut = network_sweep(table, layout=layout._replace(laps=5), progress=shares.append, **options)
+    assert len(shares) == 4 * 5
+    assert (cut.status == whole.status).all() and "diverged" in cut.status
+    np.testing.assert_array_equal(cut.epochs_run, whole.epochs_run)
+    jax.tree.map(
+        lambda a, b: np.testing.assert_allclose(a[0], b[0], atol=1e-6),
+        *((runs.params, runs.curves) for runs in (whole, cut)),
+    )
+
+
+def test_a_few_long_epochs_are_cut_and_many_are_not():
+    rows = np.arange(200_000)
+    problem = inputs.arrange(rows[:, None], rows % 2, regression=False)
+    options = {"method": "log", "model": pj.Perceptron((200, 200)), "batch_size": 32}
+    few, many = (prepare(problem, {"learning_rate": 1}, epochs=n, **options) for n in (2, 100))
+    assert 2 * few.layout.laps >= 20 and many.layout.laps == 1
+
+
 def test_your_own_model_loss_and_optimizer_are_traced_once(table):
     traces = []
 
