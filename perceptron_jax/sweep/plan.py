@@ -55,7 +55,10 @@ def _runs_first(sizes: Sizes, cores: int) -> Layout:
     lanes = max(1, 256 * _KIB // sizes.run_bytes, 256 // sizes.units)
     members = _share(sizes.members, lanes, _member_hands(sizes, cores))
     streams = _share(sizes.streams, max(1, min(lanes // members, 16)), cores)
-    return _with_blocks(sizes, Layout(streams, members), 256 * _KIB)
+    layout = _with_blocks(sizes, Layout(streams, members), 256 * _KIB)
+    # A small table is best taken whole: no rows are copied, and there is less to compile.
+    is_small = sizes.rows <= min(2**14, 2**24 // _pass_bytes(sizes, layout))
+    return layout._replace(block_rows=sizes.rows) if is_small else layout
 
 
 def _runs_last(sizes: Sizes, cores: int) -> Layout:
@@ -95,11 +98,15 @@ def _with_blocks(sizes: Sizes, layout: Layout, budget: int) -> Layout:
     """Size the gathers and the blocks of a pass so that each takes about `budget` bytes."""
     row_bytes = sizes.itemsize * layout.streams * (sizes.features + 2)
     gather_steps = _share(sizes.steps, max(1, budget // (row_bytes * max(sizes.batch, 1))))
-    pass_bytes = row_bytes + sizes.itemsize * layout.streams * layout.members * sizes.units
-    block_rows = _share(sizes.rows, max(128, budget // pass_bytes))
+    block_rows = _share(sizes.rows, max(128, budget // _pass_bytes(sizes, layout)))
     return layout._replace(
         gather_steps=gather_steps, block_rows=sizes.rows if sizes.whole_batch else block_rows
     )
+
+
+def _pass_bytes(sizes: Sizes, layout: Layout) -> int:
+    """What one row takes in a pass over the data."""
+    return sizes.itemsize * layout.streams * (sizes.features + 2 + layout.members * sizes.units)
 
 
 def _share(total: int, most: int, hands: int = 1, multiple: int = 1) -> int:
