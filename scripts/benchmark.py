@@ -2,6 +2,7 @@
 
     python scripts/benchmark.py                 # the five headline workloads, every contender
     python scripts/benchmark.py shapes          # many other shapes, against plain JAX
+    python scripts/benchmark.py $(seq 500 539)  # shapes drawn at random, by number
     python scripts/benchmark.py online deep     # chosen workloads
 
 Contenders take turns, one call at a time, so a machine whose speed drifts treats them alike. Run
@@ -24,7 +25,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("workloads", nargs="*", help=f"shapes, or any of: {', '.join(WORKLOADS)}")
+    parser.add_argument(
+        "workloads", nargs="*", help=f"shapes, numbers, or any of: {', '.join(WORKLOADS)}"
+    )
     parser.add_argument("--repeats", type=int, default=7, help="timed calls of each contender")
     parser.add_argument(
         "--quick", action="store_true", help="only ours and plain JAX, and no whole processes"
@@ -32,7 +35,7 @@ def main() -> int:
     parser.add_argument("--out", type=Path, help="a folder for the numbers and the plot")
     options = parser.parse_args()
     names = list(SHAPES) if options.workloads == ["shapes"] else options.workloads or list(HEADLINE)
-    if unknown := set(names) - set(WORKLOADS):
+    if unknown := {name for name in names if not name.isdecimal()} - set(WORKLOADS):
         parser.error(f"unknown workloads: {', '.join(unknown)}")
 
     installed = [

@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from bench.workloads import WORKLOADS
+from bench import drawn
 from perceptron_jax.text import markdown_table
 
 Measured = dict[str, dict[str, dict[str, Any]]]
@@ -20,6 +20,11 @@ def ratio(results: dict[str, dict[str, Any]]) -> float:
         min(results[name]["median"] for name in PEERS if name in results)
         / results["ours"]["median"]
     )
+
+
+def label(workload: str) -> str:
+    is_drawn = workload.isdecimal()
+    return f"{workload}: {drawn.describe(drawn.find(workload))}" if is_drawn else workload
 
 
 def disagreements(measured: Measured) -> list[str]:
@@ -40,10 +45,10 @@ def tables(measured: Measured) -> str:
 
     steady = [
         [
-            workload,
+            label(workload),
             *cells(results, "{median:.3g} ± {spread:.1g}", names),
             f"{ratio(results):.1f}×",
-            f"{WORKLOADS[workload].target:g}×",
+            f"{drawn.find(workload).target:g}×",
         ]
         for workload, results in measured.items()
     ]

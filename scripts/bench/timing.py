@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from bench import drawn
 from bench.ours import flags
-from bench.workloads import WORKLOADS
 
 _SCRIPTS = Path(__file__).parent.parent
 # A slow contender stops after three timed calls, once those have taken this long.
@@ -31,7 +31,7 @@ def save_data(workload: str, file: Path) -> None:
 
 
 def _save_data(workload: str, file: Path) -> None:
-    x, y = WORKLOADS[workload].make_data()
+    x, y = drawn.find(workload).make_data()
     np.savez(file, x=x, y=y)
 
 
@@ -65,7 +65,7 @@ def whole_processes(workload: str, file: Path) -> tuple[list[float], list[float]
         )
         return time.perf_counter() - began
 
-    sweep = ("-m", "perceptron_jax", "sweep", f"--data={file}", *flags(WORKLOADS[workload]))
+    sweep = ("-m", "perceptron_jax", "sweep", f"--data={file}", *flags(drawn.find(workload)))
     trials = []
     for trial in (file.with_name(f"trial{number}") for number in range(3)):
         ours = [

@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 
-from bench.workloads import WORKLOADS
+from bench import drawn
 
 # Each contender's module and function, and the package that it needs.
 CONTENDERS = {
@@ -26,7 +26,7 @@ def main(contender: str, workload: str, file: str) -> None:
     module, function, _ = CONTENDERS[contender]
     build = getattr(importlib.import_module(f"bench.{module}"), function)
     with np.load(file) as data:
-        run = build(WORKLOADS[workload], data["x"], data["y"])
+        run = build(drawn.find(workload), data["x"], data["y"])
     for _ in sys.stdin if run else ():
         began = time.perf_counter()
         score = run()

@@ -52,7 +52,10 @@ class Workload:
         x = random.standard_normal((self.rows, self.features), np.float32).astype(self.dtype)
         teacher = random.standard_normal((self.features, self.classes), np.float32)
         teacher /= np.linalg.norm(teacher, axis=0)
-        return x, (x @ teacher + 0.3 * random.standard_normal((self.rows, self.classes))).argmax(1)
+        y = (x @ teacher + 0.3 * random.standard_normal((self.rows, self.classes))).argmax(1)
+        if len(np.unique(y)) < self.classes:  # Every contender must train the same outputs.
+            y[: self.classes] = np.arange(self.classes)
+        return x, y
 
 
 _ONLINE = Workload(2000, 30, "hinge", batch=1, epochs=10, rates=64, seeds=64)
