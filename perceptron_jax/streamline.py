@@ -29,8 +29,11 @@ _CHAIN = 2
 _THIN, _FEW_TERMS = 4, 8192
 # XLA itself never computes these twice.
 _COSTLY = frozenset({"div", "exp", "log", "log1p", "logistic", "rsqrt", "sqrt", "tanh"})
+# Narrower types round too coarsely to be rearranged.
+_PRECISE = (jnp.float32, jnp.float64)
 _VIEWS = frozenset({"broadcast_in_dim", "reshape", "squeeze", "transpose"})
-_CONTROL = {"while": ("body_jaxpr",), "scan": ("jaxpr",), "cond": ("branches",)}
+# Loops and branches, with the parameter that holds their bodies.
+_BODIES = {"while": "body_jaxpr", "scan": "jaxpr", "cond": "branches"}
 
 
 @dataclasses.dataclass
@@ -74,13 +77,14 @@ def _rewritten(program: Any) -> Any:
 
 def _apply(equation: Any, operands: list[_Value]) -> list[_Value]:
     name = equation.primitive.name
-    if name == "dot_general":
+    if name == "dot_general" and equation.outvars[0].aval.dtype in _PRECISE:
         return [_Value(_product(equation, *operands))]
     if name in jaxprs.ELEMENTWISE or name in _VIEWS:
         return [_elementwise(equation, operands)]
-    bodies = {key: _rewritten(equation.params[key]) for key in _CONTROL.get(name, ())}
+    bodies = {key: _rewritten(equation.params[key])} if (key := _BODIES.get(name)) else {}
     results = jaxprs.bind(equation, *(value.array for value in operands), **bodies)
-    return [_Value(array, _CHAIN * (name == "gather")) for array in results]
+    # XLA fuses a gather too, and then fetches the rows anew for each reader.
+    return [_Value(array, _CHAIN if name == "gather" else 0) for array in results]
 
 
 def _elementwise(equation: Any, operands: list[_Value]) -> _Value:
@@ -90,7 +94,7 @@ def _elementwise(equation: Any, operands: list[_Value]) -> _Value:
     arrays, cost = [value.array for value in operands], max(value.cost for value in operands)
     if name in _VIEWS:
         return _Value(jaxprs.bind(equation, *arrays)[0], cost, equation, arrays[0])
-    if name == "div" and jnp.issubdtype(result.dtype, jnp.floating):
+    if name == "div" and result.dtype in _PRECISE:
         divisor = operands[1]
         is_spread = divisor.is_a("broadcast_in_dim")
         distinct = divisor.source if is_spread else divisor.array
@@ -106,6 +110,7 @@ def _product(equation: Any, left: _Value, right: _Value) -> Array:
     length, count = (math.prod(left.array.shape[a] for a in axes[0]) for axes in (summed, common))
     rows, columns = (value.array.size // max(length * count, 1) for value in (left, right))
     is_contiguous = _ends_in(left, summed[0]) and _ends_in(right, summed[1])
+    # LLVM vectorises a sum along memory, or a short one across it. Any other is done in stages.
     if is_contiguous or length <= products.UNROLLED:
         is_thin = min(rows, columns, length) <= _THIN or rows * columns * length <= _FEW_TERMS
     else:
@@ -115,8 +120,9 @@ def _product(equation: Any, left: _Value, right: _Value) -> Array:
     for value in (left, right):
         _hold_if_reread(value, count * rows * columns * length)
     dtype = equation.outvars[0].aval.dtype
-    terms, axes = products.terms(left.array.astype(dtype), right.array.astype(dtype), dimensions)
-    return terms.sum(axes, dtype) if is_contiguous else products.total(terms, axes).astype(dtype)
+    a, b = (jnp.asarray(value.array, dtype) for value in (left, right))
+    terms, axes = products.terms(a, b, dimensions)
+    return terms.sum(axes) if is_contiguous else products.total(terms, axes)
 
 
 def _ends_in(value: _Value, axes: tuple[int, ...]) -> bool:

@@ -54,7 +54,8 @@ def for_cpu(sizes: Sizes, cores: int) -> Layout:
 def _runs_first(sizes: Sizes, cores: int) -> Layout:
     lanes = max(1, 256 * _KIB // sizes.run_bytes, 256 // sizes.units)
     members = _share(sizes.members, lanes, _member_hands(sizes, cores))
-    streams = _share(sizes.streams, max(1, min(lanes // members, 16)), cores)
+    batches = 256 * _KIB // (sizes.itemsize * (sizes.batch or sizes.rows) * sizes.features)
+    streams = _share(sizes.streams, max(1, min(lanes // members, batches, 16)), cores)
     layout = _with_blocks(sizes, Layout(streams, members), 256 * _KIB)
     # A small table is best taken whole: no rows are copied, and there is less to compile.
     is_small = sizes.rows <= min(2**14, 2**24 // _pass_bytes(sizes, layout))

@@ -186,3 +186,42 @@ def test_the_tutorials_rows_reach_their_least_losses():
     assert (pocket.train_score == 0.75).all()
     assert (pocket.status == "cycling").all()
     assert (np.diff(pocket.curves.train_score[:, 1:]) >= 0).all()
+
+
+@pytest.mark.parametrize("rates", [2, 32])
+def test_a_model_with_loops_constants_and_its_own_derivative_matches_a_plain_loop(table, rates):
+    """Every transformation of the engine must leave such a model's meaning alone."""
+    mixing = np.random.default_rng(1).normal(size=(2, 5, 5)) / 3
+
+    @jax.custom_vjp
+    def straight_through(h):
+        return jnp.clip(h, -1, 1)
+
+    straight_through.defvjp(lambda h: (jnp.clip(h, -1, 1), None), lambda _, slope: (slope,))
+
+    @jax.jit
+    def mixed(h):
+        return jax.lax.scan(lambda h, m: (jnp.tanh(m @ h) + h @ mixing[0], None), h, mixing)[0]
+
+    def apply(params, x):
+        h = jax.checkpoint(mixed)(params["gain"] * x)
+        h = jax.lax.cond(x[0] > 0, lambda: h / jnp.linalg.norm(h), lambda: h)
+        return params["w"] @ straight_through(h)
+
+    model = pj.Model(lambda key, n, k: {"gain": jnp.ones(n), "w": jnp.full(n, 0.1)}, apply)
+    options = {"method": "mse", "batch_size": 4, "order": "fixed", "epochs": 1, "dtype": "float64"}
+    rate = np.linspace(0.01, 0.02, rates)
+    runs = pj.run_sweep(*table, model=model, optimizer="adam", learning_rate=rate, **options)
+
+    with jax.enable_x64():
+        slope = jax.jit(
+            jax.grad(lambda p, x, y: jnp.mean((jax.vmap(apply, (None, 0))(p, x) - y) ** 2))
+        )
+        params, adam = model.init(None, 5, 1), optax.adam(0.02)
+        state = adam.init(params)
+        for first in range(0, 53, 4):
+            grads = slope(params, *(array[first : first + 4] for array in table))
+            updates, state = adam.update(grads, state)
+            params = optax.apply_updates(params, updates)
+    for name, expected in params.items():
+        np.testing.assert_allclose(runs.params[name][-1, 0], expected, rtol=1e-9)

@@ -35,12 +35,14 @@ def test_products_of_whole_numbers_match_numpy_exactly(formula, left, right):
     np.testing.assert_array_equal(jax.jit(product)(a, b.T), np.einsum(formula, 2 * a + 1, b))
 
 
-def test_whole_numbers_are_divided_and_multiplied_as_such():
+def test_whole_numbers_and_narrow_floats_are_left_alone():
     def function(a, n):
         return lax.div(a, n), jnp.matmul(a, a, preferred_element_type=jnp.int32)
 
     quotient, product = streamline(function)(np.full(3, 100, np.int8), np.int8(7))
     assert (quotient.tolist(), product.tolist()) == ([14] * 3, 30_000)
+    tiny = np.float16(1e-6)  # whose reciprocal overflows
+    assert "mul" not in str(jax.make_jaxpr(streamline(jnp.divide))(np.full(3, tiny), tiny))
 
 
 def test_it_reaches_into_loops_and_branches():
