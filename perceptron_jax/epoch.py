@@ -151,8 +151,11 @@ class Tile:
         return -(-self.data.rows // self.layout.block_rows)
 
     def _block(self, index: Array) -> Block:
+        """Streams that differ only in their order of rows share one copy of it."""
+        stream = self.reader.stream._replace(seed=self.layout.share(0))
+        reader = self.reader._replace(stream=stream)
         size = self.layout.block_rows
-        return self.layout.map(lambda own: batches.block(self.data, own, index, size))(self.reader)
+        return self.layout.map(lambda own: batches.block(self.data, own, index, size))(reader)
 
     def _sum_blocks(self, function: Callable[[Block], Any]) -> Any:
         if self._blocks == 1:
