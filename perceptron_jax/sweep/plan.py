@@ -34,7 +34,7 @@ class Sizes(NamedTuple):
         return -(-self.longest // self.batch) if self.batch else 1
 
     @property
-    def run_bytes(self) -> int:
+    def step_bytes(self) -> int:
         """What a step of one run keeps in the cache."""
         return self.itemsize * (self.weights + min(self.batch or self.rows, 256) * self.units)
 
@@ -52,7 +52,7 @@ def for_cpu(sizes: Sizes, cores: int) -> Layout:
 
 
 def _runs_first(sizes: Sizes, cores: int) -> Layout:
-    lanes = max(1, 256 * _KIB // sizes.run_bytes, 256 // sizes.units)
+    lanes = max(1, 256 * _KIB // sizes.step_bytes, 256 // sizes.units)
     members = _share(sizes.members, lanes, _member_hands(sizes, cores))
     batches = 256 * _KIB // (sizes.itemsize * (sizes.batch or sizes.rows) * sizes.features)
     streams = _share(sizes.streams, max(1, min(lanes // members, batches, 16)), cores)
@@ -64,7 +64,7 @@ def _runs_first(sizes: Sizes, cores: int) -> Layout:
 
 def _runs_last(sizes: Sizes, cores: int) -> Layout:
     vector = 64 // sizes.itemsize
-    lanes = vector * min(max(32 * _KIB // sizes.run_bytes // vector, 1), 4)
+    lanes = vector * min(max(32 * _KIB // sizes.step_bytes // vector, 1), 4)
     if sizes.members >= vector or sizes.streams < 4 * cores:
         streams, members = 1, _share(sizes.members, lanes, _member_hands(sizes, cores), vector)
     else:
@@ -97,7 +97,7 @@ def _member_hands(sizes: Sizes, devices: int) -> int:
 
 def _with_blocks(sizes: Sizes, layout: Layout, budget: int) -> Layout:
     """Size the gathers and the blocks of a pass so that each takes about `budget` bytes."""
-    row_bytes = sizes.itemsize * layout.streams * (sizes.features + 2)
+    row_bytes = _row_bytes(sizes, layout)
     gather_steps = _share(sizes.steps, max(1, budget // (row_bytes * max(sizes.batch, 1))))
     block_rows = _share(sizes.rows, max(128, budget // _pass_bytes(sizes, layout)))
     return layout._replace(
@@ -105,9 +105,15 @@ def _with_blocks(sizes: Sizes, layout: Layout, budget: int) -> Layout:
     )
 
 
+def _row_bytes(sizes: Sizes, layout: Layout) -> int:
+    """One row of each stream, with its target and weight."""
+    return sizes.itemsize * layout.streams * (sizes.features + 2)
+
+
 def _pass_bytes(sizes: Sizes, layout: Layout) -> int:
     """What one row takes in a pass over the data."""
-    return sizes.itemsize * layout.streams * (sizes.features + 2 + layout.members * sizes.units)
+    activations = sizes.itemsize * layout.streams * layout.members * sizes.units
+    return _row_bytes(sizes, layout) + activations
 
 
 def _share(total: int, most: int, hands: int = 1, multiple: int = 1) -> int:
