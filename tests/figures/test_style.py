@@ -7,6 +7,7 @@ import matplotlib as mpl
 import numpy as np
 import pytest
 from matplotlib.colors import to_rgb
+from PIL import Image
 
 from perceptron_jax.errors import UsageError
 from perceptron_jax.report.figures import style
@@ -44,6 +45,15 @@ def test_files_repeat_whatever_the_users_settings_and_awkward_labels_stay_quiet(
     assert b"/FontFile2" in first
     assert b"/Type3" not in first
     assert b"CreationDate" not in first
+
+
+def test_a_font_is_embedded_once_and_a_png_knows_its_size_on_paper(tmp_path):
+    with style.styled("neurips", aspect=0.3) as (figure, axes):
+        axes[0, 0].set(xlabel="η", xlim=(-1, 1))
+        style.save(figure, tmp_path / "figure")
+    assert (tmp_path / "figure.pdf").read_bytes().count(b"/FontFile2") == 1
+    with Image.open(tmp_path / "figure.png") as image:
+        assert image.width / image.info["dpi"][0] == pytest.approx(5.5, abs=0.01)
 
 
 def test_plain_text():

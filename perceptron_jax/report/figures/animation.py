@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from perceptron_jax.report.figures.regions import draw_regions
-from perceptron_jax.report.figures.style import plain, styled
+from perceptron_jax.report.figures.style import pixels, plain, styled
 
 _DPI = 130
 _LAST_FRAME_MS = 2000
@@ -102,7 +102,7 @@ def write_gif(
                 ax.draw_artist(artist)
             for artist in added:
                 artist.remove()
-        images.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
+        images.append(pixels(canvas))
 
     # One palette for all the frames, so that colours do not flicker.
     samples = np.concatenate([images[0], images[frames // 2], images[-1]])

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+# Sweeps import this module while they train, which takes the PDF writer's import off their wait.
+import matplotlib.backends.backend_pdf  # noqa: F401
 from matplotlib.figure import Figure
 
 from perceptron_jax.analysis.ranking import default_metric

@@ -21,6 +21,7 @@ import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from PIL import Image
 from tueplots import figsizes, fontsizes
 
 from perceptron_jax.errors import UsageError
@@ -37,6 +38,7 @@ _VENUES = {
 _SETTINGS: dict[str, Any] = {
     "figure.dpi": 200,
     "pdf.fonttype": 42,  # TrueType: venues reject the default, Type 3
+    "ps.fonttype": 42,  # matplotlib 3.11 reads this one too, or embeds a PDF's font twice
     "axes.linewidth": 0.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -166,10 +168,16 @@ def save(figure: Figure, path_without_suffix: str | Path) -> None:
         if (engine := figure.get_layout_engine()) is not None:
             engine.execute(figure)
             figure.set_layout_engine(None)
-        png: Any = {"metadata": {"Software": None}, "pil_kwargs": {"compress_level": 3}}
-        figure.savefig(f"{path_without_suffix}.png", **png)
+        figure.canvas.draw()
+        image = pixels(figure.canvas)
+        image.save(f"{path_without_suffix}.png", compress_level=3, dpi=(figure.dpi, figure.dpi))
         undated = dict.fromkeys(("CreationDate", "Creator", "Producer"))
         figure.savefig(f"{path_without_suffix}.pdf", metadata=undated)
+
+
+def pixels(canvas: Any) -> Image.Image:
+    """What has been drawn, without the alpha channel, which would only slow its encoding."""
+    return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
 
 def method_style(
