@@ -9,20 +9,17 @@ from perceptron_jax.cli.command import Command, Flag
 def sweep(values: dict[str, Any]) -> int:
     devices = machine.start(values)
     from perceptron_jax.cli import keywords
-    from perceptron_jax.cli.hooks import CommandHooks
+    from perceptron_jax.cli.writer import CommandWriter
     from perceptron_jax.sweep.run import plan_sweep
-    from perceptron_jax.sweep.store.saving import train_into
 
     with machine.Hosts(devices) as hosts:
         rows = keywords.read_rows(values)
         values, call = keywords.settle(values, rows)
-        plan = plan_sweep(**call, devices=devices)
-        hooks = CommandHooks(plan, values, hosts)
-        replacing = (values["overwrite"], values["extend"])
-        runs = train_into(hooks.out, plan, "terminal", *replacing, hooks.style, hooks)
+        writer = CommandWriter(plan_sweep(**call, devices=devices), values, hosts)
+        runs = writer.train_into(writer.out, "terminal", values["overwrite"], values["extend"])
     # Printing comes last, so that a closed pipe cannot cost the results.
-    if hooks.is_writer:
-        hooks.show(runs)
+    if writer.is_first_host:
+        writer.show(runs)
     return 0
 
 

@@ -1,8 +1,8 @@
 """The arguments of `run_sweep` that decide its results, and reading those that name things."""
 
-import dataclasses
 import functools
 import math
+import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -35,48 +35,11 @@ class Choices(NamedTuple):
     is_axis: bool
 
 
-@dataclasses.dataclass(frozen=True)
-class Options:
-    """`run_sweep` describes each of these."""
+class Options(types.SimpleNamespace):
+    """The `keywords` that `run_sweep` names, each also an attribute, and its other `settings`."""
 
-    method: Any
-    model: Any
-    optimizer: Any
-    schedule: Any
-    learning_rate: Any
-    batch_size: Any
-    train_size: Any
-    seeds: Any
-    epochs: int
-    order: str
-    keep: str
-    stop_early: bool
-    task: str | None
-    datasets: bool | None
-    weights: Any
-    class_weight: str
-    scale: str
-    folds: Any
-    split: str
-    validation: Any
-    test: Any
-    metrics: Any
-    probes: Any
-    eval_every: int | None
-    eval_at: Any
-    rank_by: str
-    dtype: str
-    inseparable: Any
-    keep_state: bool | None
-    devices: Any
-    layout: Any
-    prune: bool
-    refit: bool
-    contends: bool
-    grids: Any
-    settings: dict[str, Any]
-
-    def __post_init__(self) -> None:
+    def __init__(self, keywords: dict[str, Any], settings: dict[str, Any]) -> None:
+        super().__init__(**keywords, keywords=keywords, settings=settings)
         allowed = {
             "order": ORDERS,
             "keep": KEEPS,
@@ -89,22 +52,24 @@ class Options:
             choose(name, str(getattr(self, name)), dict.fromkeys(values))
         if self.task is not None:
             choose("task", self.task, dict.fromkeys(("classification", "regression")))
-        object.__setattr__(self, "dtype", str(self.dtype))
-        object.__setattr__(self, "epochs", whole("epochs", self.epochs, 1, limits.MAX_EPOCHS))
+        self.dtype: str = str(self.dtype)
+        self.epochs: int = whole("epochs", self.epochs, 1, limits.MAX_EPOCHS)
+        keywords.update(dtype=self.dtype, epochs=self.epochs)
         taken = {f"{s}_{m}" for s in ("train", "val", "test") for m in self.own_metrics}
         if clashes := taken & self.own_probes.keys():
             raise UsageError(f"{min(clashes)} would name both a probe and a metric. Rename one.")
 
+    def but(self, /, **changes: Any) -> "Options":
+        """With these keywords or settings changed."""
+        keywords = {name: changes.pop(name, value) for name, value in self.keywords.items()}
+        return Options(keywords, self.settings | changes)
+
     @functools.cached_property
     def each_grid(self) -> list["Options"]:
-        names, found = {field.name for field in dataclasses.fields(self)}, []
         for grid in self.grids:
-            if shared := grid.keys() & names - {*_OF_A_GRID}:
+            if shared := grid.keys() & self.keywords.keys() - {*_OF_A_GRID}:
                 raise UsageError(f"The grids of a sweep share one {min(shared)}. Give it outside.")
-            own = {name: value for name, value in grid.items() if name in names}
-            settings = self.settings | {name: grid[name] for name in grid if name not in names}
-            found.append(dataclasses.replace(self, **own, settings=settings, grids=()))
-        return found or [self]
+        return [self.but(**grid, grids=()) for grid in self.grids] or [self]
 
     @functools.cached_property
     def parts(self) -> dict[str, Choices]:

@@ -1,6 +1,5 @@
 """`run_sweep`, the one front door. The `sweep` command is flags around it."""
 
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any
@@ -130,18 +129,20 @@ def run_sweep(
             the loss, the model's functions, a metric or a probe names, such as `momentum`.
     """
     given = dict(locals())
-    options = Options(**{field.name: given[field.name] for field in dataclasses.fields(Options)})
-    sweep = Sweep.plan(x, y, options)
+    sweep = plan_sweep(x, y, **{name: given[name] for name in _DEFAULTS.keywords}, **settings)
     if out is None:
         return sweep.train(progress)
-    from perceptron_jax.sweep.store import saving
+    from perceptron_jax.sweep.store.saving import Writer
 
-    return saving.train_into(out, sweep, progress, overwrite, extend, style if figures else None)
+    return Writer(sweep, style if figures else None).train_into(out, progress, overwrite, extend)
+
+
+_OUTPUT = ("progress", "out", "overwrite", "extend", "figures", "style")
+_DEFAULTS = Options(
+    {n: v for n, v in (run_sweep.__kwdefaults__ or {}).items() if n not in _OUTPUT}, {}
+)
 
 
 def plan_sweep(x: Any, y: Any = None, **keywords: Any) -> Sweep:
     """Check a call of `run_sweep` and plan its work, without compiling or training anything."""
-    names = {field.name for field in dataclasses.fields(Options)} - {"settings"}
-    given = (run_sweep.__kwdefaults__ or {}) | keywords
-    settings = {name: value for name, value in keywords.items() if name not in names}
-    return Sweep.plan(x, y, Options(**{name: given[name] for name in names}, settings=settings))
+    return Sweep.plan(x, y, _DEFAULTS.but(**keywords))

@@ -4,11 +4,10 @@ import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from perceptron_jax.analysis import ranking
 from perceptron_jax.errors import UsageError, choose
 from perceptron_jax.names import COLUMNS, METRICS, STATUSES
 from perceptron_jax.sweep.groups import REPEATS, Group, cell_index
@@ -18,6 +17,8 @@ if TYPE_CHECKING:
 
     from perceptron_jax.report.comparison import Comparison
     from perceptron_jax.sweep.predictor import Predictor
+    from perceptron_jax.sweep.store.loading import Saved
+    from perceptron_jax.sweep.training import Sweep
 
 
 class Findings(NamedTuple):
@@ -27,20 +28,6 @@ class Findings(NamedTuple):
     predictor: "Predictor | None"
     out_of_fold: dict[str, np.ndarray] | None
     view: dict[str, np.ndarray]
-
-
-class Source(Protocol):
-    """Where runs came from: a planned sweep, or a results folder."""
-
-    @property
-    def classes(self) -> np.ndarray: ...
-
-    @property
-    def scoring(self) -> ranking.Scoring: ...
-
-    def conclude(self, runs: "Runs") -> Findings: ...
-
-    def extend(self, runs: "Runs", changes: dict[str, Any]) -> "Runs": ...
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +42,7 @@ class Runs:
         axes: each axis's name and values.
         epochs: when the curves were recorded.
         repeats: the data sets, seeds and folds that are held, whether or not they are axes.
+        source: the plan that was trained, or the folder that was loaded.
         is_whole: nothing was left out by `sel`.
     """
 
@@ -62,7 +50,7 @@ class Runs:
     epochs: np.ndarray
     repeats: dict[str, np.ndarray]
     groups: list[Group]
-    source: Source
+    source: "Sweep | Saved"
     is_whole: bool = True
 
     @property

@@ -84,9 +84,7 @@ class Sweep:
 
     def but(self, **changes: Any) -> "Sweep":
         """The same grid on the same rows, for other epochs, seeds or points of the curves."""
-        design = dataclasses.replace(
-            self.design, options=dataclasses.replace(self.options, **changes)
-        )
+        design = dataclasses.replace(self.design, options=self.options.but(**changes))
         return Sweep(design, variants.Expansion(self.axes, self.variants, self.notes))
 
     @property

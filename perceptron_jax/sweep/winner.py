@@ -1,6 +1,5 @@
 """The winner: fitted to all the rows, with its predictions on rows that it had not seen."""
 
-import dataclasses
 from typing import Any, NamedTuple
 
 import jax
@@ -87,8 +86,7 @@ def _refit_plan(sweep: Sweep, variant: Variant, seeds: np.ndarray) -> Sweep:
     """One setting on all the rows, on this host alone."""
     local = [device for device in sweep.devices if device.process_index == jax.process_index()]
     proved = variant.learner.is_trick and sweep.geometry.verdicts.separable is False
-    options = dataclasses.replace(
-        sweep.options,
+    options = sweep.options.but(
         seeds=seeds,
         eval_every=0,
         eval_at=None,

@@ -12,7 +12,7 @@ import numpy as np
 from perceptron_jax.names import METRICS, STATUSES
 from perceptron_jax.report.text import write_csv
 from perceptron_jax.sweep.groups import Group
-from perceptron_jax.sweep.runs import Runs, Source
+from perceptron_jax.sweep.runs import Runs
 
 FILES = ("runs.npz", "curves.npz", "params.npz")
 
@@ -70,7 +70,7 @@ def write_runs(folder: Path, runs: Runs) -> None:
 
 
 def read_runs(folder: Path, source_for: Any) -> Runs:
-    """`source_for(worst)` gives the `Source` of the runs."""
+    """`source_for(worst)` gives their `source`."""
     files = {file: read_arrays(folder / file) for file in FILES}
     head = files["runs.npz"]
     layout = json.loads(head[".layout"].item())
@@ -92,8 +92,9 @@ def read_runs(folder: Path, source_for: Any) -> Runs:
         groups.append(Group(entry["constants"], positions, arrays, entry["facts"]))
     _check_length(folder / "runs.csv", first)
     axes = {name: head[f".axis/{name}"] for name in layout["axes"]}
-    source: Source = source_for(head.get(".worst"))
-    return Runs(axes, files["curves.npz"]["epochs"], repeats, groups, source)
+    return Runs(
+        axes, files["curves.npz"]["epochs"], repeats, groups, source_for(head.get(".worst"))
+    )
 
 
 def place_of(name: str, is_perceptron: bool) -> tuple[str, str]:

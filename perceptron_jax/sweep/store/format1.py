@@ -19,7 +19,7 @@ from perceptron_jax.analysis.families import group
 from perceptron_jax.names import METRICS, STATUSES
 from perceptron_jax.sweep.groups import Group
 from perceptron_jax.sweep.predictor import labels_from_names
-from perceptron_jax.sweep.runs import Runs, Source
+from perceptron_jax.sweep.runs import Runs
 from perceptron_jax.sweep.store.arrays import read_arrays
 
 _TEXT = ("method", "hidden", "activation", "optimizer")
@@ -42,7 +42,7 @@ def upgrade_model(content: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def read_runs(folder: Path, summary: dict[str, Any], source: Source) -> Runs:
+def read_runs(folder: Path, summary: dict[str, Any], source: Any) -> Runs:
     curves, params = read_arrays(folder / "curves.npz"), read_arrays(folder / "params.npz")
     epochs = curves.pop("epochs")
     columns = _read_columns(folder, summary, curves)

@@ -27,7 +27,7 @@ _NEEDED = {
 
 @dataclasses.dataclass(frozen=True)
 class Saved:
-    """The `Source` of runs that were loaded. `again` is the user's code and data, if given."""
+    """The `source` of runs that were loaded. `again` is the user's code and data, if given."""
 
     folder: Path
     findings: Findings

@@ -5,7 +5,7 @@ import importlib
 import json
 import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from os import PathLike
 from pathlib import Path
@@ -22,27 +22,8 @@ from perceptron_jax.sweep import extension, summary
 from perceptron_jax.sweep.runs import Runs
 from perceptron_jax.sweep.store import arrays, folder, loading, model, provenance, state
 from perceptron_jax.sweep.store.fingerprint import digest, fingerprint
-from perceptron_jax.sweep.store.output import Output
+from perceptron_jax.sweep.store.output import Output, Workspace
 from perceptron_jax.sweep.training import Sweep
-
-
-class Hooks:
-    """What a command adds to a sweep's folder and its making. The library adds nothing.
-
-    Attributes:
-        inputs: files that are being read.
-        files: those of `folder.OPTIONAL` that `add` writes.
-    """
-
-    inputs: Sequence[Path] = ()
-    files: Sequence[str] = ()
-
-    def training(self, fingerprint: str, resumes: bool) -> contextlib.AbstractContextManager[Any]:
-        return contextlib.nullcontext()
-
-    def add(self, draft: Path, runs: Runs) -> dict[str, str]:
-        """Write more files. Return the captions of any figures among them."""
-        return {}
 
 
 def fingerprints(sweep: Sweep) -> tuple[str, str]:
@@ -61,108 +42,112 @@ def fingerprints(sweep: Sweep) -> tuple[str, str]:
     return digest(lineage, options.epochs, sweep.seeds, sweep.eval_points), lineage
 
 
-def train_into(
-    out: str | PathLike[str] | Callable[[str], Path],
-    sweep: Sweep,
-    progress: Any,
-    overwrite: bool,
-    extend: bool,
-    style: str | None,
-    hooks: Hooks | None = None,
-) -> Runs:
-    """Train, saving as it goes, then write the folder, which `out` may name by fingerprint."""
-    _check(sweep, style)
-    hooks, marks = hooks or Hooks(), fingerprints(sweep)
-    root = out(marks[0]) if callable(out) else Path(out).expanduser()
-    is_writer = sweep.devices[0].process_index == jax.process_index()
-    if extend and len({device.process_index for device in sweep.devices}) > 1:
-        raise UsageError("A sweep is extended on one host, since only one holds its folder.")
-    if not is_writer:
-        with hooks.training(marks[0], False):
-            return sweep.train()
-    earlier = loading.load_for_extension(root, marks[1]) if extend else None
-    continues = () if earlier is None else (earlier[0].findings.summary["fingerprint"],)
-    output = Output(root, "sweep", marks[:1], overwrite, hooks.inputs, continues)
-    # Compiling leaves Python idle, so one more thread loads and draws meanwhile.
-    with output.whole(_files(sweep, style, hooks)) as workspace, ThreadPoolExecutor(1) as aside:
+class Writer:
+    """Writes one sweep's folder. The command's subclass adds files and messages of its own.
+
+    Attributes:
+        style: of the figures, or None to draw none.
+        inputs: files that are being read.
+        extras: those of `folder.OPTIONAL` that `add` writes.
+    """
+
+    inputs: Sequence[Path] = ()
+    extras: Sequence[str] = ()
+
+    def __init__(self, sweep: Sweep, style: str | None) -> None:
+        summary.check_concludable(sweep)
+        choose("style", style or STYLES[0], dict.fromkeys(STYLES))
+        # Saving pads every run's weights to the largest, beside the results themselves.
+        sweep.check_memory(3 * sweep.runs * max(job.run_bytes for job in sweep.jobs))
+        self.sweep, self.style = sweep, style
+        self.fingerprint, self.lineage = fingerprints(sweep)
+        self.is_first_host = sweep.devices[0].process_index == jax.process_index()
+
+    def training(self, resumes: bool) -> contextlib.AbstractContextManager[Any]:
+        """Entered once the folder is known to be free, and left when the last run has ended."""
+        return contextlib.nullcontext()
+
+    def add(self, draft: Path, runs: Runs) -> dict[str, str]:
+        """Write more files. Return the captions of any figures among them."""
+        return {}
+
+    def train_into(
+        self, out: str | PathLike[str], progress: Any, overwrite: bool, extend: bool
+    ) -> Runs:
+        """Train, saving as it goes, and then write the folder."""
+        sweep, root = self.sweep, Path(out).expanduser()
+        if extend and len({device.process_index for device in sweep.devices}) > 1:
+            raise UsageError("A sweep is extended on one host, since only one holds its folder.")
+        if not self.is_first_host:
+            with self.training(resumes=False):
+                return sweep.train()
+        earlier = loading.load_for_extension(root, self.lineage) if extend else None
+        continues = (earlier[0].findings.summary["fingerprint"],) if earlier else ()
+        with self._taking(root, overwrite, continues) as workspace:
+            sweep.checkpointer = Checkpointer(workspace.checkpoints)
+            try:
+                with self.training(resumes=workspace.checkpoints.exists()):
+                    runs = (
+                        extension.go_on(sweep, *earlier, progress)
+                        if earlier
+                        else sweep.train(progress)
+                    )
+                self._write(workspace.draft, runs)
+            finally:
+                sweep.checkpointer = Checkpointer(None)
+        return runs
+
+    def save(self, root: Path, runs: Runs, overwrite: bool) -> None:
+        if not runs.is_whole:
+            self.fingerprint = digest(self.fingerprint, runs.settings, runs.repeats)
+            self.lineage = ""
+        with self._taking(root, overwrite, ()) as workspace:
+            self._write(workspace.draft, runs)
+
+    @contextlib.contextmanager
+    def _taking(
+        self, root: Path, overwrite: bool, continues: tuple[str, ...]
+    ) -> Iterator[Workspace]:
+        output = Output(root, "sweep", (self.fingerprint,), overwrite, self.inputs, continues)
+        names = folder.files(bool(self.style), self.sweep.design.held_out is not None, self.extras)
+        # Compiling leaves Python idle, so one more thread loads and draws meanwhile.
+        with output.whole(names) as workspace, ThreadPoolExecutor(1) as self._aside:
+            if self.style:
+                self._aside.submit(importlib.import_module, "perceptron_jax.report.figures.gallery")
+            yield workspace
+
+    def _write(self, draft: Path, runs: Runs) -> None:
+        sweep, style, began, captions = self.sweep, self.style, time.perf_counter(), {}
         if style:
-            aside.submit(importlib.import_module, "perceptron_jax.report.figures.gallery")
-        sweep.checkpointer = Checkpointer(workspace.checkpoints)
-        try:
-            with hooks.training(marks[0], workspace.checkpoints.exists()):
-                runs = (
-                    extension.go_on(sweep, *earlier, progress) if earlier else sweep.train(progress)
-                )
-            _write(workspace.draft, sweep, runs, marks, style, hooks, aside)
-        finally:
-            sweep.checkpointer = Checkpointer(None)
-    return runs
+            from perceptron_jax.report.figures import gallery
+
+            drawing = self._aside.submit(gallery.save_comparisons, draft / "figures", [runs], style)
+        found = runs.findings
+        if style:
+            captions = drawing.result() | gallery.save_winner(draft / "figures", runs, style)
+        write_report(draft, found.summary, captions | self.add(draft, runs))
+        arrays.write_runs(draft, runs)
+        arrays.write_arrays(draft / "view.npz", found.view.items())
+        head: dict[str, Any] = {"format_version": folder.FORMAT_VERSION}
+        if runs.is_whole:
+            state.write(draft / "state.npz", sweep)
+        if found.predictor is not None:
+            _write_json(draft / "model.json", head | model.describe(found.predictor, draft))
+        if found.out_of_fold is not None:
+            write_csv(draft / "out_of_fold.csv", found.out_of_fold)
+        seconds = sweep.seconds | {"concluding": time.perf_counter() - began}
+        origin = provenance.describe(sweep.devices, found.summary, seconds)
+        _write_json(draft / "provenance.json", origin)
+        head |= {"fingerprint": self.fingerprint, "lineage": self.lineage}
+        _write_json(draft / "summary.json", head | found.summary)
 
 
 def save(out: str | PathLike[str], runs: Runs, overwrite: bool, style: str | None) -> None:
-    root, sweep = Path(out).expanduser(), runs.source
-    if isinstance(sweep, loading.Saved):
-        return _copy(
-            sweep.unchanged_folder(), root, runs.findings.summary["fingerprint"], overwrite
-        )
-    assert isinstance(sweep, Sweep)
-    _check(sweep, style)
-    marks = fingerprints(sweep)
-    if not runs.is_whole:
-        marks = (digest(marks, runs.settings, runs.repeats), "")
-    output, hooks = Output(root, "sweep", marks[:1], overwrite), Hooks()
-    with output.whole(_files(sweep, style, hooks)) as workspace, ThreadPoolExecutor(1) as aside:
-        _write(workspace.draft, sweep, runs, marks, style, hooks, aside)
-
-
-def _check(sweep: Sweep, style: str | None) -> None:
-    summary.check_concludable(sweep)
-    choose("style", style or STYLES[0], dict.fromkeys(STYLES))
-    # Saving pads every run's weights to the largest, beside the results themselves.
-    sweep.check_memory(3 * sweep.runs * max(job.run_bytes for job in sweep.jobs))
-
-
-def _files(sweep: Sweep, style: str | None, hooks: Hooks) -> list[str]:
-    return folder.files(bool(style), sweep.design.held_out is not None, hooks.files)
-
-
-def _write(
-    draft: Path,
-    sweep: Sweep,
-    runs: Runs,
-    marks: tuple[str, str],
-    style: str | None,
-    hooks: Hooks,
-    aside: ThreadPoolExecutor,
-) -> None:
-    began, captions = time.perf_counter(), {}
-    if style:
-        from perceptron_jax.report.figures import gallery
-
-        drawing = aside.submit(gallery.save_comparisons, draft / "figures", [runs], style)
-    found = runs.findings
-    if style:
-        captions = drawing.result() | gallery.save_winner(draft / "figures", runs, style)
-    captions |= hooks.add(draft, runs)
-    write_report(draft, found.summary, captions)
-    arrays.write_runs(draft, runs)
-    arrays.write_arrays(draft / "view.npz", found.view.items())
-    head: dict[str, Any] = {"format_version": folder.FORMAT_VERSION}
-    if runs.is_whole:
-        state.write(draft / "state.npz", sweep)
-    if found.predictor is not None:
-        _write_json(draft / "model.json", head | model.describe(found.predictor, draft))
-    if found.out_of_fold is not None:
-        write_csv(draft / "out_of_fold.csv", found.out_of_fold)
-    seconds = sweep.seconds | {"concluding": time.perf_counter() - began}
-    _write_json(
-        draft / "provenance.json", provenance.describe(sweep.devices, found.summary, seconds)
-    )
-    head |= {"fingerprint": marks[0], "lineage": marks[1]}
-    _write_json(draft / "summary.json", head | found.summary)
-
-
-def _copy(source: Path, root: Path, mark: str, overwrite: bool) -> None:
+    """Runs that were loaded have no rows to conclude from, so their folder is copied."""
+    root = Path(out).expanduser()
+    if isinstance(runs.source, Sweep):
+        return Writer(runs.source, style).save(root, runs, overwrite)
+    source, mark = runs.source.unchanged_folder(), runs.findings.summary["fingerprint"]
     names = [name for name in folder.FILES if (source / name).is_file()]
     output = Output(root, "sweep", (mark,), overwrite, [source / name for name in names])
     with output.whole(names) as workspace:

@@ -18,10 +18,8 @@ _NEVER_SAVED = ("weights", "validation", "test", "devices", "layout")
 
 
 def write(path: Path, sweep: Sweep) -> None:
-    options = {f.name: getattr(sweep.options, f.name) for f in dataclasses.fields(sweep.options)}
-    options |= options.pop("settings")
     call = {}
-    for name, value in options.items():
+    for name, value in (sweep.options.keywords | sweep.options.settings).items():
         try:
             if name not in _NEVER_SAVED and (name != "folds" or np.ndim(value) == 0):
                 call[name] = json.loads(json.dumps(value, default=_plain))

@@ -1,4 +1,4 @@
-"""What the `sweep` command adds around the library's call: its hosts, its flags and its words."""
+"""What the `sweep` command adds to the library's writer: its hosts, its flags and its words."""
 
 import contextlib
 import re
@@ -17,44 +17,39 @@ _RULE = "=" * 80
 _SCALED = {"standard": "standardised", "robust": "scaled by medians", "none": "unscaled"}
 
 
-class CommandHooks(saving.Hooks):
+class CommandWriter(saving.Writer):
     """`values` are the flags, with their defaults settled."""
 
     def __init__(self, sweep: Sweep, values: dict[str, Any], hosts: machine.Hosts) -> None:
-        self._sweep, self._values, self._hosts, self._trace = sweep, values, hosts, ""
-        self.style = values["style"] if values["figures"] else None
-        self.inputs = flags.input_files(values)
-        self.files = folder.OPTIONAL[: 3 if values["trace"] else 1]
-        self.is_writer = sweep.devices[0] in machine.local(sweep.devices)
         if values["trace"]:
             trace.check_traceable(sweep)
-
-    def out(self, fingerprint: str) -> Path:
-        stem = re.sub(r"\W+", "_", Path(self._sweep.design.dataset.name).stem)[:40]
-        self._out = self._values["out"] or Path("results", f"{stem}-{fingerprint[:8]}")
-        return self._out
+        super().__init__(sweep, values["style"] if values["figures"] else None)
+        self._values, self._hosts, self._trace = values, hosts, ""
+        self.inputs = flags.input_files(values)
+        self.extras = folder.OPTIONAL[: 3 if values["trace"] else 1]
+        stem = re.sub(r"\W+", "_", Path(sweep.design.dataset.name).stem)[:40]
+        self.out = values["out"] or Path("results", f"{stem}-{self.fingerprint[:8]}")
 
     @contextlib.contextmanager
-    def training(self, fingerprint: str, resumes: bool) -> Iterator[None]:
-        sweep, design, options = self._sweep, self._sweep.design, self._sweep.options
+    def training(self, resumes: bool) -> Iterator[None]:
+        sweep, design, options = self.sweep, self.sweep.design, self.sweep.options
         folds = f" × {design.folds} folds" if design.has_folds else ", no folds"
         verb = "Resuming" if resumes else "Extending to" if self._values["extend"] else "Training"
         line = (
             f"{verb} {sweep.runs:,} runs ({sweep.settings:,} settings × {len(sweep.seeds):,} seeds"
             f"{folds}) for up to {options.epochs:,} epochs, "
-            f"{_SCALED[options.scale]}, on "
-            f"{machine.describe(sweep.devices)}."
+            f"{_SCALED[options.scale]}, on {machine.describe(sweep.devices)}."
         )
-        if self.is_writer:
+        if self.is_first_host:
             print(*map(terminal, design.dataset.notes), line, sep="\n", flush=True)
-        with self._hosts.together(fingerprint):
+        with self._hosts.together(self.fingerprint):
             yield
 
     def add(self, draft: Path, runs: Runs) -> dict[str, str]:
         (draft / "config.flags").write_text(flags.flagfile(self._values), encoding="utf-8")
         if not self._values["trace"]:
             return {}
-        table, caption = trace.write_trace(draft, self._sweep, runs, self.style)
+        table, caption = trace.write_trace(draft, self.sweep, runs, self.style)
         self._trace = f"\n{table}\n{caption}\n"
         return {"trace.gif": caption} if self.style else {}
 
@@ -72,4 +67,4 @@ class CommandHooks(saving.Hooks):
         for key, table in markdown.explanations(summary, 12).values():
             if len(table[0]) <= 7:
                 print(f"\n{terminal(key)}\n{plain_table(*table)}")
-        print(f"{self._trace}\nResults are in {terminal(str(self._out))}; start with report.md.")
+        print(f"{self._trace}\nResults are in {terminal(str(self.out))}; start with report.md.")
