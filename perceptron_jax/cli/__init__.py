@@ -38,7 +38,7 @@ def run(arguments: Sequence[str]) -> int:
         if {"--help", "-h", "--helpfull", "--helpshort"} & set(rest):
             print(command.help())
             return 0
-        return command.run(rest)
+        return command.action(command.parse(rest))
     except UsageError as error:
         return _fail(2, f"Error: {error}")
     except KeyboardInterrupt:

@@ -5,14 +5,17 @@ import functools
 import importlib
 import re
 import sys
+import textwrap
 import types
 from pathlib import Path
 from typing import Any
 
 import perceptron_jax
 from perceptron_jax.errors import UsageError, naming
+from perceptron_jax.sweep.store.folder import user_path
 
 _REFERENCE = re.compile(r"(?P<place>.+\.py|[^\W\d][\w.]*):(?P<name>[^\W\d][\w.]*)")
+_NEXT_LINE_OF_HELP = "\n" + " " * 27
 
 
 def is_reference(text: str) -> bool:
@@ -25,7 +28,7 @@ def label(text: str) -> str:
 
 def file_of(text: str) -> Path | None:
     place = text.rpartition(":")[0]
-    return Path(place).expanduser() if is_reference(text) and place.endswith(".py") else None
+    return user_path(place) if is_reference(text) and place.endswith(".py") else None
 
 
 def resolve(text: str) -> Any:
@@ -67,5 +70,6 @@ def names_in(module: str, table: str) -> str:
             case ast.Assign([ast.Name(name)], ast.Dict(keys)) | ast.AnnAssign(
                 ast.Name(name), _, ast.Dict(keys)
             ) if name == table:
-                return ", ".join(str(key.value) for key in keys if isinstance(key, ast.Constant))
+                names = ", ".join(str(key.value) for key in keys if isinstance(key, ast.Constant))
+                return _NEXT_LINE_OF_HELP.join(textwrap.wrap(names, 72))
     raise LookupError(table)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from perceptron_jax import data
-from perceptron_jax.cli import code, flags, table_flags
+from perceptron_jax.cli import code, flags
+from perceptron_jax.cli.command import declared
 from perceptron_jax.core.losses import LOSSES, Loss
 from perceptron_jax.core.models import ACTIVATIONS, Perceptron
 from perceptron_jax.errors import UsageError, choose, naming
@@ -17,13 +18,10 @@ from perceptron_jax.sweep.options import hidden_label
 Values = dict[str, Any]
 
 _SAME_NAME = (
-    *("epochs", "eval_every", "eval_at", "stop_early", "dtype", "rank_by"),
+    *("epochs", "eval_every", "stop_early", "dtype", "rank_by"),
     *("scale", "folds", "split", "class_weight", "keep_state", "prune"),
 )
-_NUMBERS = (
-    *("learning_rate", "batch_size", "train_size"),
-    *("l2", "l1", "init_scale", "momentum", "weight_decay"),
-)
+_NUMBERS = [name for name, kind, _ in declared(flags.GRID) if kind in ("NUMBERS", "SIZES")]
 # Any of these flags asks for the textbook grid in place of the default sweep.
 _HOW = (
     *(*_NUMBERS, "activation", "model", "optimizer", "schedule", "set", "order", "init"),
@@ -46,29 +44,20 @@ def read_rows(values: Values) -> Rows:
     tasks = {_task_of(code.resolve(method)) for method in values["method"]}
     task = values["task"] or next((t for t in ("classification", "regression") if t in tasks), None)
     source = _source(values["data"])
+    splits = [name for name in ("validation", "test") if values[f"{name}_data"]]
+    others = {name: _source(values[f"{name}_data"]) for name in splits}
     if isinstance(source, tuple):
         source = dict(zip(("x", "y"), source, strict=False))
     if isinstance(source, Mapping) and np.ndim(source.get("x", 0)) > 1:
         y = np.asarray(source.get("y"))
         task = task or ("regression" if y.dtype.kind == "f" else "classification")
-        others = {
-            name: _source(values[f"{name}_data"])
-            for name in ("validation", "test")
-            if values[f"{name}_data"]
-        }
         classes = len(np.unique(y)) if task == "classification" else 0
         return Rows({**source, **others, "task": task}, len(source["x"]), classes, False, False)
-    layout = {flag.name: values[flag.name] for flag in table_flags.LAYOUT}
-    columns: Values = {flag.name: values[flag.name] for flag in table_flags.COLUMNS[1:]} | {
-        "task": task
-    }
-    dataset = data.load(source, dtype=values["dtype"], **columns, **layout)
-    keywords = {
-        name: data.load_like(dataset.schema, _source(given), values["dtype"], **layout)
-        for name in ("validation", "test")
-        if (given := values[f"{name}_data"])
-    }
-    return Rows({"x": dataset, **keywords}, len(dataset.y), len(dataset.classes), True, dataset.toy)
+    layout = flags.among(values, flags.LAYOUT) | {"dtype": values["dtype"]}
+    columns: Values = flags.among(values, flags.COLUMNS) | {"task": task}
+    dataset = data.load(source, **columns, **layout)
+    others = {name: data.load_like(dataset.schema, each, **layout) for name, each in others.items()}
+    return Rows({"x": dataset, **others}, len(dataset.y), len(dataset.classes), True, dataset.toy)
 
 
 def settle(values: Values, rows: Rows) -> tuple[Values, dict[str, Any]]:
@@ -80,7 +69,7 @@ def settle(values: Values, rows: Rows) -> tuple[Values, dict[str, Any]]:
         values,
         scale="standard" if rows.is_table and not (rows.is_toy or by_hand) else "none",
         folds=0 if values["trace"] or "validation" in rows.keywords else 5,
-        epochs=max(values["eval_at"] or [0]) or None,
+        epochs=max(values["eval_at"], default=0) or None,
     )
     if is_default:
         own = _default_sweep(values, rows)
@@ -92,6 +81,7 @@ def settle(values: Values, rows: Rows) -> tuple[Values, dict[str, Any]]:
         own = _grid(values)
     found = own | {name: values[name] for name in _SAME_NAME} | rows.keywords
     found |= {name: _named(values[name]) for name in ("metrics", "probes")}
+    found["eval_at"] = values["eval_at"] or None
     found["seeds"] = range(values["first_seed"], values["first_seed"] + values["seeds"])
     for name, numbers in values["set"].items():
         if name in found or name in values:
@@ -167,16 +157,15 @@ def _filled(values: Values, **usual: Any) -> Values:
 
 def _source(text: str) -> Any:
     """A file, a built-in name, or what the user's code gives."""
-    source = code.resolve(text) if code.is_reference(text) else flags.source(text)
+    source = code.resolve(text)
     with naming(text):
         return source() if callable(source) else source
 
 
 def _task_of(method: Any) -> str | None:
+    is_name = isinstance(method, str)
     loss = (
-        choose("method", method, {"trick": LOSSES["perceptron"], **LOSSES})
-        if isinstance(method, str)
-        else method
+        choose("method", method, {"trick": LOSSES["perceptron"], **LOSSES}) if is_name else method
     )
     return loss.task if isinstance(loss, Loss) else None
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from perceptron_jax.cli import flags
-from perceptron_jax.cli.command import Command, Flag, list_of, text
+from perceptron_jax.cli.command import Command
 from perceptron_jax.errors import UsageError
 
 if TYPE_CHECKING:
@@ -17,8 +17,6 @@ def plot(values: dict[str, Any]) -> int:
     from perceptron_jax.sweep.store.loading import load
 
     folders = values["results"]
-    if not folders:
-        raise UsageError(f"plot needs --results. For example: {COMMAND.example}")
     sweeps = [load(folder) for folder in folders]
     from perceptron_jax.report.figures.gallery import save_comparisons, save_winner
 
@@ -51,14 +49,9 @@ def _default_folder(values: dict[str, Any], sources: tuple[str, ...]) -> Path:
     if output.has_record_of("sweep"):
         return usual
     # With no record of the sweep, its figures cannot be told from the user's, so both stay.
+    drawn = [Path(name).name for name in FILES if name.startswith("figures/")]
     with contextlib.suppress(UsageError):
-        output.check(
-            [
-                (below / Path(n).name).as_posix()
-                for n in (*FILES, "figures/captions.md")
-                if "figures/" in n
-            ]
-        )
+        output.check([(below / name).as_posix() for name in (*drawn, "captions.md")])
         return usual
     return Path(first, "figures", "-".join(["redrawn", *view]))
 
@@ -74,33 +67,18 @@ def _output(
     return Output(out, "plot", sources, overwrite), Path()
 
 
-COMMAND = Command(
-    name="plot",
-    about="Redraw the figures of saved sweeps. Several sweeps on the same data are joined.",
-    example="perceptron-jax plot --results=results/a,results/b --style=icml --by=optimizer",
-    sections={
-        "Flags": [
-            Flag("results", list_of(flags.path), "the folders of sweeps"),
-            flags.STYLE,
-            Flag(
-                "metric",
-                text,
-                "val_score, train_loss or any other curve (default: the ranking's)",
-            ),
-            Flag(
-                "by",
-                list_of(text),
-                "the axes that tell lines apart (default: method,model,optimizer)",
-                (),
-            ),
-            Flag(
-                "out",
-                flags.path,
-                "the folder to draw in (default: the first sweep's figures, or a folder in it "
-                "named for the view)",
-            ),
-            Flag("overwrite", bool, "replace your own, edited or other sweeps' figures", False),
-        ]
-    },
-    action=plot,
-)
+_PAGE = f"""\
+Redraw the figures of saved sweeps. Several sweeps on the same data are joined.
+
+Example: perceptron-jax plot --results=results/a,results/b --style=icml --by=optimizer
+
+Flags:
+  --results=PATHS          the folders of sweeps
+{flags.STYLE}
+  --metric=NAME            val_score, train_loss or any other curve (default: the ranking's)
+  --by=NAMES               the axes that tell lines apart (default: method,model,optimizer)
+  --out=PATH               the folder to draw in (default: the first sweep's figures, or a folder in
+                           it named for the view)
+  --[no]overwrite          replace your own, edited or other sweeps' figures [default: false]
+"""
+COMMAND = Command("plot", _PAGE, plot, required=("results",))

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from perceptron_jax.cli import flags, machine
-from perceptron_jax.cli.command import Command, Flag
+from perceptron_jax.cli.command import Command
 from perceptron_jax.errors import choose
 from perceptron_jax.experiments import NAMES, NEED_DATA
 
@@ -42,20 +42,17 @@ def reproduce(values: dict[str, Any]) -> int:
     return 1 if failed else 0
 
 
-COMMAND = Command(
-    name="reproduce",
-    about="Run experiments and check their claims; by default, all that need no outside data.\n"
-    f"Experiments: {', '.join(NAMES)}.",
-    example="perceptron-jax reproduce xor novikoff --out=paper",
-    sections={
-        "Flags": [
-            Flag("out", flags.path, "the folder for the report (default: one under results/)"),
-            flags.OVERWRITE,
-            flags.STYLE,
-            Flag("data", flags.path, "the folder of Fashion-MNIST's IDX files"),
-            *flags.MACHINE,
-        ]
-    },
-    action=reproduce,
-    takes_words=True,
-)
+_PAGE = f"""\
+Run experiments and check their claims; by default, all that need no outside data.
+Experiments: {", ".join(NAMES)}.
+
+Example: perceptron-jax reproduce xor novikoff --out=paper
+
+Flags:
+  --out=PATH               the folder for the report (default: one under results/)
+  --[no]overwrite          replace other results in --out [default: false]
+{flags.STYLE}
+  --data=PATH              the folder of Fashion-MNIST's IDX files
+{flags.MACHINE}
+"""
+COMMAND = Command("reproduce", _PAGE, reproduce, takes_words=True)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from perceptron_jax.cli import flags, machine, table_flags
-from perceptron_jax.cli.command import Command, Flag
+from perceptron_jax.cli import flags, machine
+from perceptron_jax.cli.command import Command
 
 
 def sweep(values: dict[str, Any]) -> int:
@@ -23,24 +23,21 @@ def sweep(values: dict[str, Any]) -> int:
     return 0
 
 
-COMMAND = Command(
-    name="sweep",
-    about="Train a grid, print a ranked table and the verdict, and write a results folder.",
-    example="perceptron-jax sweep --data=table.csv --target=Survived --learning_rate=log:0.001:1:7",
-    sections={
-        "Data": [*table_flags.COLUMNS, *flags.VALIDATION],
-        "The file's layout, where it is not detected": table_flags.LAYOUT,
-        "The grid (comma lists; numbers also as log:LOW:HIGH:COUNT; CODE is file.py:name or "
-        "module:name)": flags.GRID,
-        "Training": flags.TRAINING,
-        "Measuring": flags.MEASURING,
-        "Output": [
-            Flag("out", flags.path, "the results folder (default: a new one under results/)"),
-            flags.OVERWRITE,
-            Flag("extend", bool, "go on from the sweep in --out, to more epochs or seeds", False),
-            *flags.SAVING,
-        ],
-        "Machine": [*flags.MACHINE, *flags.HOSTS],
-    },
-    action=sweep,
-)
+_PAGE = f"""\
+Train a grid, print a ranked table and the verdict, and write a results folder.
+
+Example: perceptron-jax sweep --data=table.csv --target=Survived --learning_rate=log:0.001:1:7
+
+{flags.REPEATED}
+  --out=PATH               the results folder (default: a new one under results/)
+  --[no]overwrite          replace other results in --out [default: false]
+  --[no]extend             go on from the sweep in --out, to more epochs or seeds [default: false]
+
+Machine:
+{flags.MACHINE}
+  --coordinator=HOST:PORT  the address of process 0, to run on several hosts
+  --num_processes=COUNT    how many processes there are
+  --process_id=N           this one's number, from 0
+  --[no]slurm              take those three from Slurm [default: false]
+"""
+COMMAND = Command("sweep", _PAGE, sweep)

@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 
 from perceptron_jax import cli, data
-from perceptron_jax.cli.table_flags import COLUMNS, LAYOUT
+from perceptron_jax.cli.command import declared
+from perceptron_jax.cli.flags import COLUMNS, LAYOUT
 from perceptron_jax.errors import SPELL_AS_FLAGS, UsageError
 
-FLAGS = {flag.name for flag in (*COLUMNS, *LAYOUT)} | {"dtype"}
+FLAGS = {flag.name for flag in declared(COLUMNS + LAYOUT)} | {"dtype"}
 
 
 def table(header="a,b,y", row="{i}.5,{j},{k}", end="", rows=30):

@@ -12,6 +12,7 @@ from sklearn import datasets, linear_model
 
 from perceptron_jax import OPTIMIZERS, cli
 from perceptron_jax.cli import keywords
+from perceptron_jax.cli.command import declared
 from perceptron_jax.cli.sweep import COMMAND
 from perceptron_jax.shipped import configs_folder
 from perceptron_jax.sweep.run import plan_sweep
@@ -149,6 +150,15 @@ def test_a_trace_of_the_tutorials_step(sweep):
     assert Path("out/figures/trace.gif").read_bytes().startswith(b"GIF")
 
 
+def test_a_default_in_the_help_is_the_flags_value_unless_it_depends_on_the_data():
+    values = COMMAND.parse([])
+    assert (values["data"], values["first_seed"], values["split"]) == ("xor", 0, "auto")
+    assert (values["stop_early"], values["keep_na"], values["header"]) == (True, False, None)
+    assert (values["folds"], values["order"], values["batch_size"]) == (None, None, ())
+    assert len(declared(COMMAND.page)) == COMMAND.page.count("\n  --")
+    assert max(map(len, COMMAND.help().splitlines())) <= 100
+
+
 def planned(*flags):
     values = COMMAND.parse(flags)
     rows = keywords.read_rows(values)
@@ -200,6 +210,9 @@ def test_each_shipped_config_loads(config):
         ("sweep --seeds=99999999", "limit"),
         ("sweep --hidden=99999x99999", "GiB"),
         ("sweep --data=absent.csv", "absent.csv"),
+        ("sweep --data=~$absent.xlsx", "absent.xlsx"),
+        ("sweep --flagfile=~absent.flags", "absent.flags"),
+        ("plot --results=~draft", "no finished results"),
         ("sweep --data=one.csv", "one class"),
         ("sweep --data=inf.csv", "inf"),
         ("sweep --data=iris --trace", "two features"),

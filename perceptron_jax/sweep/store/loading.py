@@ -12,7 +12,7 @@ from perceptron_jax.errors import UsageError, option
 from perceptron_jax.sweep.predictor import Predictor
 from perceptron_jax.sweep.runs import Findings, Runs
 from perceptron_jax.sweep.store import arrays, format1, model
-from perceptron_jax.sweep.store.folder import read_json, read_summary, reading
+from perceptron_jax.sweep.store.folder import read_json, read_summary, reading, user_path
 
 if TYPE_CHECKING:
     from perceptron_jax.sweep.training import State
@@ -86,7 +86,7 @@ def load(folder: str | PathLike[str], **again: Any) -> Runs:
     To predict with a model of your own, give it `again`, as `model=`. `Runs.extend` also takes
     the data and any other code from here.
     """
-    path = Path(folder).expanduser().resolve()
+    path = user_path(folder).resolve()
     summary = read_summary(path)
     with reading(path):
         for part, names in _NEEDED.items():
