@@ -3,36 +3,25 @@
 import numpy as np
 
 from perceptron_jax.exact.newton import damped
-from perceptron_jax.exact.objective import Objective, Point
+from perceptron_jax.exact.objective import Objective
 
 # The working set doubles at each step, or grows by this many weights if that is more.
 _GROWTH = 32
 
 
-class Lasso:
-    """Proposes steps as `Newton` does, but keeps nothing between them."""
-
-    def __init__(self, objective: Objective) -> None:
-        self._objective = objective
-
-    def forget(self) -> bool:
-        return False
-
-    def learn(self, before: Point, after: Point) -> None:
-        pass
-
-    def step(
-        self, point: Point, gradient: np.ndarray, l2: np.ndarray, l1: np.ndarray
-    ) -> np.ndarray:
-        weights, step = point.weights, np.zeros_like(gradient)
-        l2, l1 = (np.broadcast_to(penalty, step.shape) for penalty in (l2, l1))
-        chosen = (weights != 0) | ((l1 == 0) & (gradient != 0))
-        excess = np.where(chosen, 0, np.abs(gradient) - l1).ravel()
-        entering = np.argsort(-excess)[: max(_GROWTH, chosen.sum())]
-        chosen.flat[entering[excess[entering] > 0]] = True
-        hessian = damped(self._objective.hessian(weights, chosen), step.dtype) + np.diag(l2[chosen])
-        step[chosen] = _minimise(hessian, gradient[chosen], weights[chosen], l1[chosen])
-        return step
+def lasso_step(
+    objective: Objective, weights: np.ndarray, gradient: np.ndarray, l2: np.ndarray, l1: np.ndarray
+) -> np.ndarray:
+    """`gradient` includes the smooth penalty. `l2` and `l1` are the strengths for each feature."""
+    step = np.zeros_like(gradient)
+    l2, l1 = (np.broadcast_to(penalty, step.shape) for penalty in (l2, l1))
+    chosen = (weights != 0) | ((l1 == 0) & (gradient != 0))
+    excess = np.where(chosen, 0, np.abs(gradient) - l1).ravel()
+    entering = np.argsort(-excess)[: max(_GROWTH, chosen.sum())]
+    chosen.flat[entering[excess[entering] > 0]] = True
+    hessian = damped(objective.hessian(weights, chosen), step.dtype) + np.diag(l2[chosen])
+    step[chosen] = _minimise(hessian, gradient[chosen], weights[chosen], l1[chosen])
+    return step
 
 
 def _minimise(

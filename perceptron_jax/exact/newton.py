@@ -49,12 +49,10 @@ class Newton:
             self._pairs.append((s, y))
             self._age += 1
 
-    def step(
-        self, point: Point, gradient: np.ndarray, l2: np.ndarray, l1: np.ndarray
-    ) -> np.ndarray:
+    def step(self, weights: np.ndarray, gradient: np.ndarray, l2: np.ndarray) -> np.ndarray:
         """`gradient` includes the penalty, whose strength for each feature is `l2`."""
         if self._age >= self._patience:
-            self._refresh(point.weights)
+            self._refresh(weights)
         if self._l2 is not l2:
             self._l2, self._solve = l2, self._inverse(l2)
         penalised = ((s, y + l2 * s) for s, y in self._pairs)

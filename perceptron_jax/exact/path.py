@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perceptron_jax.exact.basis import Basis
-from perceptron_jax.exact.lasso import Lasso
+from perceptron_jax.exact.lasso import lasso_step
 from perceptron_jax.exact.newton import Newton
 from perceptron_jax.exact.objective import Objective, Point
 
@@ -27,13 +27,14 @@ class Path:
 
     def __init__(self, objective: Objective, basis: Basis, outputs: int, tolerance: float) -> None:
         self._objective, self._basis, self._tolerance = objective, basis, tolerance
-        self._method = Lasso(objective) if basis.axes is None else Newton(objective, outputs)
+        self._newton = None if basis.axes is None else Newton(objective, outputs)
         self._origin = self._point = objective.at(np.zeros((outputs, len(basis.lengths))))
         self._eps = float(np.finfo(objective.slabs[0].x.dtype).eps)
 
     def restart(self) -> None:
         self._point = self._origin
-        self._method.forget()
+        if self._newton:
+            self._newton.forget()
 
     def separates(self) -> bool:
         return self._objective.separates(self._point.weights)
@@ -42,7 +43,7 @@ class Path:
         penalties = l2 * self._basis.lengths**2, l1 * self._basis.lengths
         for iteration in range(1, MOST_ITERATIONS + 1):
             moved, converged = self._iterate(*penalties)
-            if converged or not (moved or self._method.forget()):
+            if converged or not (moved or (self._newton and self._newton.forget())):
                 return Solution(self._point, iteration, converged)
         return Solution(self._point, MOST_ITERATIONS, False)
 
@@ -56,7 +57,11 @@ class Path:
             return np.vdot(point.gradient + l2 * point.weights, step) + kink
 
         old = self._point
-        step = self._method.step(old, old.gradient + l2 * old.weights, l2, l1)
+        gradient = old.gradient + l2 * old.weights
+        if self._newton:
+            step = self._newton.step(old.weights, gradient, l2)
+        else:
+            step = lasso_step(self._objective, old.weights, gradient, l2, l1)
         kink = (l1 * (np.abs(old.weights + step) - np.abs(old.weights))).sum()
         before, decrement = value(old), -slope(old)
         # An objective that falls towards 0 is known only as well as the one that it fell from.
@@ -68,8 +73,10 @@ class Path:
             # Where rounding hides the gain, the slope still shows it (Hager and Zhang 2005).
             is_level = gain >= -16 * self._eps * self._origin.loss and slope(new) <= 0.8 * decrement
             if is_level or gain >= 1e-4 * length * decrement:
-                if not converged:  # So short a step would teach it rounding errors.
-                    self._method.learn(old, new)
+                if (
+                    self._newton and not converged
+                ):  # So short a step would teach it only rounding.
+                    self._newton.learn(old, new)
                 self._point = new
                 return True, converged
         return False, converged
