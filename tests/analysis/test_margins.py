@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from perceptron_jax.analysis.separability import margins
 from perceptron_jax.analysis.separability.margins import geometric_margin, max_margin
 
 SQUARE = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])
@@ -43,10 +44,11 @@ def test_recovers_a_planted_margin(gap):
     assert margin == pytest.approx(gap, rel=1e-6)
 
 
-def test_there_is_no_widest_plane():
+def test_there_is_no_widest_plane(monkeypatch):
     rng = np.random.default_rng(0)
     assert max_margin(SQUARE, [-1, 1, 1, -1]) is None
     assert max_margin(rng.normal(size=(100, 5)), rng.choice([-1, 1], 100)) is None
     assert max_margin(SQUARE, [1, 1, 1, 1]) is None
     assert max_margin(SQUARE, AND, bias=False) is None
-    assert max_margin(SQUARE, AND, work=100) is None
+    monkeypatch.setattr(margins, "WORK", 100)
+    assert max_margin(SQUARE, AND) is None

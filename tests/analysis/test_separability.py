@@ -6,7 +6,7 @@ from math import comb
 import numpy as np
 import pytest
 
-from perceptron_jax.analysis.separability import certificates
+from perceptron_jax.analysis.separability import certificates, decision
 from perceptron_jax.analysis.separability.decision import decide, decide_folds
 
 XOR = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]]), np.array([-1, 1, 1, -1])
@@ -14,6 +14,11 @@ XOR = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]]), np.array([-1, 1, 1, -1])
 
 def labellings(count):
     return np.array(list(itertools.product([-1, 1], repeat=count)))
+
+
+def decide_without_bias(x, y):
+    """A plane through the origin exists just when one parts the points y·x from the origin."""
+    return decide(np.vstack([x * y[:, None], 0 * x[0]]), [1] * len(y) + [-1])
 
 
 def planted(rows, features, seed=0):
@@ -32,7 +37,7 @@ def test_counts_the_separable_boolean_functions(inputs, expected):
 
 def test_counts_covers_dichotomies_without_a_bias():
     x = np.random.default_rng(0).normal(size=(6, 3))
-    answers = [decide(x, y, bias=False).separable for y in labellings(6)]
+    answers = [decide_without_bias(x, y).separable for y in labellings(6)]
     assert answers.count(True) == answers.count(False) == 2 * sum(comb(5, k) for k in range(3))
 
 
@@ -115,12 +120,13 @@ def test_finds_the_one_wrong_row_of_a_tall_table():
 
 def test_one_class_is_separable_and_a_zero_row_needs_a_bias():
     assert decide(XOR[0], [1, 1, 1, 1]).separable is True
-    assert decide(XOR[0], [1, 1, 1, 1], bias=False).witness.tolist() == [0]
+    assert decide_without_bias(XOR[0], np.ones(4)).witness.tolist() == [0, 4]
 
 
-def test_gives_up_on_large_tables_and_spent_budgets():
+def test_gives_up_on_large_tables_and_spent_budgets(monkeypatch):
     assert decide(np.broadcast_to(0.0, (60_000, 784)), np.tile([-1, 1], 30_000)).separable is None
-    assert decide(*planted(500, 20), work=10**6).separable is None
+    monkeypatch.setattr(decision, "WORK", 10**6)
+    assert decide(*planted(500, 20)).separable is None
 
 
 @pytest.mark.parametrize("y", [[0, 1, 1, 0], [[1], [1], [1], [1]], [1, -1]])
@@ -131,7 +137,7 @@ def test_rejects_labels_of_the_wrong_kind(y):
 
 def test_certificates_refuse_what_is_only_nearly_true():
     def balances(x, y):
-        return certificates.balances(certificates.exact_rows(np.array(x), np.array(y), True))
+        return certificates.balances(certificates.exact_rows(np.array(x), np.array(y)))
 
     assert balances([[0.0, 0], [1, 3], [2, 6]], [1, -1, 1])
     assert not balances([[0.0, 0], [1, np.nextafter(3, 4)], [2, 6]], [1, -1, 1])
@@ -146,7 +152,7 @@ def test_folds_agree_with_deciding_each_alone():
     labels = np.arange(18) % 3
     x = 2.5 * np.eye(3, 2)[labels] + rng.normal(size=(18, 2))
     folds = [rng.permutation(18)[:size] for size in range(3, 19)]
-    result = decide_folds(x, labels, 3, folds)
+    result = decide_folds(lambda fold: x, labels, 3, folds)
     expected = [
         any(not decide(x[rows], np.where(labels[rows] == k, 1, -1)).separable for k in range(3))
         for rows in folds
@@ -157,7 +163,7 @@ def test_folds_agree_with_deciding_each_alone():
 
 
 def test_two_classes_are_one_problem_with_class_one_positive():
-    result = decide_folds([[0.0], [1], [2]], [0, 0, 1], 2, [[0, 2], [1, 2]])
+    result = decide_folds(lambda fold: np.c_[[0.0, 1, 2]], np.array([0, 0, 1]), 2, [[0, 2], [1, 2]])
     (verdict,) = result.whole
     assert verdict.weights[0] > 0
     assert result.separable is True
@@ -167,11 +173,13 @@ def test_two_classes_are_one_problem_with_class_one_positive():
 @pytest.mark.parametrize(("whole_fill", "separable"), [(0.5, False), (3.0, True)])
 def test_a_proof_is_not_reused_where_a_fold_fills_a_gap_differently(whole_fill, separable):
     fills = {None: whole_fill, 0: 2.0, 1: 0.25}
-    result = decide_folds(lambda fold: [[0], [1], [fills[fold]]], [0, 0, 1], 2, [[0, 1, 2]] * 2)
+    labels = np.array([0, 0, 1])
+    result = decide_folds(lambda fold: np.c_[[0, 1, fills[fold]]], labels, 2, [[0, 1, 2]] * 2)
     assert result.separable is separable
     assert result.inseparable.tolist() == [False, True]
 
 
-def test_folds_claim_nothing_without_a_budget():
-    result = decide_folds(XOR[0], [0, 1, 1, 0], 2, [[0, 1, 2, 3]], work=0)
+def test_folds_claim_nothing_without_a_budget(monkeypatch):
+    monkeypatch.setattr(decision, "WORK", 0)
+    result = decide_folds(lambda fold: XOR[0], XOR[1] > 0, 2, [[0, 1, 2, 3]])
     assert (result.separable, result.inseparable.tolist()) == (None, [False])

@@ -80,7 +80,9 @@ def test_a_planted_margin_is_the_widest():
 def test_covers_formula_counts_what_a_linear_program_counts():
     x = np.random.default_rng(0).normal(size=(7, 3))
     labellings = itertools.product([-1, 1], repeat=7)
-    separable = [decide(x, np.array(y), bias=False).separable for y in labellings]
+    # A plane through the origin exists just when one parts the points y·x from the origin.
+    signed = (np.vstack([x * np.array(y)[:, None], np.zeros(3)]) for y in labellings)
+    separable = [decide(points, [1] * 7 + [-1]).separable for points in signed]
     assert np.mean(separable) == cover.separable_share(7, 3) == 22 / 64
 
 

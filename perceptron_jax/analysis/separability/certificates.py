@@ -34,7 +34,7 @@ def separates(weights: Floats, bias: float, x: NDArray, y: NDArray) -> bool:
     return bool(np.all(y * (x @ weights + bias) > error))
 
 
-def exact_rows(x: NDArray, y: NDArray, bias: bool) -> Integers:
+def exact_rows(x: NDArray, y: NDArray) -> Integers:
     """The rows z as integers, after exact changes of unit and origin that keep the verdict.
 
     Columns become as small as they can: one with two values, however scaled, becomes 0 and ±1.
@@ -42,8 +42,7 @@ def exact_rows(x: NDArray, y: NDArray, bias: bool) -> Integers:
     mantissas, exponents = np.frexp(x.astype(np.float64))
     shifts = (exponents - exponents.min(axis=0)).astype(object)
     z = (mantissas * 2.0**53).astype(np.int64).astype(object) << shifts
-    if bias:
-        z = np.column_stack([z - z[0], np.ones(len(z), dtype=object)])
+    z = np.column_stack([z - z[0], np.ones(len(z), dtype=object)])
     divisors = np.array([math.gcd(*column) or 1 for column in z.T], dtype=object)
     return z // divisors * y.astype(np.int64).astype(object)[:, None]
 
@@ -56,8 +55,6 @@ def rounded(z: Integers) -> Floats:
 def balances(z: Integers) -> bool:
     """Whether these rows, none of them spare, provably balance."""
     z = z[:, np.any(z != 0, axis=0)]
-    if z.shape[1] == 0:
-        return True
     return _balances_by_error_bound(z) or _balances_by_elimination(z)
 
 

@@ -13,8 +13,6 @@ from numpy.typing import ArrayLike, NDArray
 from perceptron_jax.analysis.separability.linear_program import Budget
 from perceptron_jax.analysis.separability.plane_search import Problem, Verdict, search
 
-__all__ = ["FoldVerdicts", "Verdict", "decide", "decide_folds"]
-
 WORK = 400_000_000  # a few tenths of a second; see `Budget`
 
 
@@ -37,27 +35,14 @@ class FoldVerdicts(NamedTuple):
         return False if False in answers else None if None in answers else True
 
 
-def decide(x: ArrayLike, y: ArrayLike, *, bias: bool = True, work: int = WORK) -> Verdict:
-    """Decides whether some plane has y·(w·x + b) > 0 for every row.
-
-    Args:
-        x: finite features on any scale, of shape [rows, features].
-        y: labels of ±1, of shape [rows].
-        bias: if False the plane passes through the origin, and a witness is a set of rows whose
-            points y·x hold the origin in their convex hull.
-        work: how much arithmetic to spend before giving up.
-    """
+def decide(x: ArrayLike, y: ArrayLike) -> Verdict:
+    """Whether some plane has y·(w·x + b) > 0 for every row, for finite x and labels of ±1."""
     x, y = signed_table(x, y)
-    return search(Problem(x, y, np.arange(len(y)), bias), Budget(work))
+    return search(Problem(x, y, np.arange(len(y))), Budget(WORK))
 
 
 def decide_folds(
-    x: ArrayLike | Callable[[int | None], ArrayLike],
-    labels: ArrayLike,
-    n_classes: int,
-    train_rows: Sequence[ArrayLike],
-    *,
-    work: int = 2 * WORK,
+    x: Callable[[int | None], NDArray], labels: NDArray, n_classes: int, train_rows: Sequence
 ) -> FoldVerdicts:
     """Decides each class against the rest on all rows, then each fold, within one budget.
 
@@ -65,25 +50,20 @@ def decide_folds(
     fold that contains it.
 
     Args:
-        x: the features, or, where folds fill missing values differently, a function from a fold's
-            number to the features of *all* rows as that fold fills them. It is called with None
-            for the verdict on the whole.
+        x: from a fold's number to the features of *all* rows, with gaps filled as that fold fills
+            them. It is called with None for the verdict on the whole.
         labels: class numbers from 0, of shape [rows].
         n_classes: how many classes there are.
         train_rows: the indices of each fold's training rows.
-        work: how much arithmetic to spend in all. A third is kept for the folds.
     """
-    labels = np.asarray(labels)
-    table = np.asarray(x(None) if callable(x) else x)
-    positives = [1] if n_classes == 2 else list(range(n_classes))
+    table, positives = x(None), [1] if n_classes == 2 else range(n_classes)
 
     def problem(features: NDArray, positive: int, rows: NDArray) -> Problem:
         signs = np.where(labels == positive, np.int8(1), np.int8(-1))
-        return Problem(*signed_table(features, signs), rows, bias=True)
+        return Problem(*signed_table(features, signs), rows)
 
-    reserve = work // 3 if len(train_rows) else 0
-    budget = Budget(work - reserve)
-    everything = np.arange(len(labels))
+    reserve = 2 * WORK // 3 if len(train_rows) else 0  # A third is kept for the folds.
+    budget, everything = Budget(2 * WORK - reserve), np.arange(len(labels))
     whole = {k: search(problem(table, k, everything), budget) for k in positives}
     budget.left += reserve
 
@@ -91,30 +71,23 @@ def decide_folds(
     witnesses = [(v.witness, table[v.witness]) for v in whole.values() if v.witness is not None]
     likeliest_first = sorted(positives, key=lambda k: whole[k].separable is not False)
 
-    def is_inseparable(features: NDArray, member: NDArray[np.bool_]) -> bool:
+    def is_inseparable(features: NDArray, rows: NDArray) -> bool:
+        member = np.bincount(rows, minlength=len(labels)) > 0
         if any(member[w].all() and np.array_equal(features[w], seen) for w, seen in witnesses):
             return True
-        rows = np.flatnonzero(member)
         for k in likeliest_first:
             if features is table and (whole[k].separable or member.all()):
                 continue
-            fold, (_, weights, bias, _) = problem(features, k, rows), whole[k]
+            fold, (_, weights, bias, _) = problem(features, k, np.flatnonzero(member)), whole[k]
             if weights is not None and bias is not None and fold.is_separated_by(weights, bias):
                 continue
-            witness = search(fold, budget).witness
-            if witness is not None:
+            if (witness := search(fold, budget).witness) is not None:
                 witnesses.append((witness, features[witness]))
                 return True
         return False
 
-    inseparable = np.zeros(len(train_rows), dtype=bool)
-    for number, rows in enumerate(train_rows):
-        member = np.zeros(len(labels), dtype=bool)
-        member[np.asarray(rows, dtype=np.intp)] = True
-        inseparable[number] = is_inseparable(
-            np.asarray(x(number)) if callable(x) else table, member
-        )
-    return FoldVerdicts(tuple(whole.values()), inseparable)
+    inseparable = [is_inseparable(x(fold), rows) for fold, rows in enumerate(train_rows)]
+    return FoldVerdicts(tuple(whole.values()), np.array(inseparable, bool))
 
 
 def signed_table(x: ArrayLike, y: ArrayLike) -> tuple[NDArray, NDArray]:

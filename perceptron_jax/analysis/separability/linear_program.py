@@ -19,6 +19,10 @@ _OPTIONS: dict[str, bool | int | float | str] = {
 }
 
 
+class Undecided(Exception):
+    """The budget is spent, or floating point cannot settle the question."""
+
+
 @dataclass
 class Budget:
     """Work left, counted and never timed, so that a verdict does not depend on the machine's load.
@@ -28,12 +32,10 @@ class Budget:
 
     left: int
 
-    def spend(self, work: int) -> bool:
-        """Pays for `work` if it can be afforded."""
+    def spend(self, work: int) -> None:
         if work > self.left:
-            return False
+            raise Undecided
         self.left -= work
-        return True
 
 
 class Solution(NamedTuple):
@@ -86,18 +88,17 @@ class MarginProgram:
         """Lifts one row's constraint. The other rows keep their numbers."""
         self._solver.changeRowBounds(row, -np.inf, np.inf)
 
-    def solve(self) -> Solution | None:
-        """The optimum, or None if the budget runs out or the solver fails."""
+    def solve(self) -> Solution:
+        """The optimum. Raises `Undecided` if the budget runs out or the solver fails."""
         iteration_cost = 10_000 + 8 * self._entries
-        if not self._budget.spend(10 * iteration_cost):
-            return None
+        self._budget.spend(10 * iteration_cost)
         limit = min(self._budget.left // iteration_cost, 2**31 - 1)
         self._solver.setOptionValue("simplex_iteration_limit", limit)
         self._solver.run()
         iterations = self._solver.getInfo().simplex_iteration_count
         self._budget.spend(min(max(iterations, 0), limit) * iteration_cost)
         if self._solver.getModelStatus() != self._optimal:
-            return None
+            raise Undecided
         solution = self._solver.getSolution()
         *weights, margin = solution.col_value
         support = np.flatnonzero(np.array(solution.row_dual) > 1e-13)

@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from perceptron_jax.analysis.separability.certificates import Floats
 from perceptron_jax.analysis.separability.decision import WORK, signed_table
-from perceptron_jax.analysis.separability.linear_program import Budget
 
 _TOLERANCE = 1e-7
 
@@ -43,9 +42,7 @@ def geometric_margin(w: ArrayLike, b: ArrayLike, x: ArrayLike, y: ArrayLike) -> 
         return (y * (w @ x.T + b[..., None])).min(axis=-1) / np.where(norm > 0, norm, np.nan)
 
 
-def max_margin(
-    x: ArrayLike, y: ArrayLike, *, bias: bool = True, work: int = WORK
-) -> WidestPlane | None:
+def max_margin(x: ArrayLike, y: ArrayLike, *, bias: bool = True) -> WidestPlane | None:
     """The hard-margin support vector machine, its margin good to seven digits.
 
     The widest plane bisects the shortest segment between the classes' convex hulls (Bennett and
@@ -55,11 +52,11 @@ def max_margin(
 
     Returns:
         None if the rows are not separable, if they are of one class and there is a bias (the
-        margin is then unbounded), or if `work` (see `Budget`) does not suffice.
+        margin is then unbounded), or if `WORK` does not suffice.
     """
     x, y = signed_table(x, y)
-    budget = Budget(work)
-    if x.size == 0 or (bias and np.all(y == y[0])) or not budget.spend(20 * x.size):
+    work_left = WORK - 20 * x.size
+    if x.size == 0 or (bias and np.all(y == y[0])) or work_left < 0:
         return None
     origin = x[0].astype(np.float64) * bias
     z = (x - origin) * y[:, None]
@@ -71,7 +68,7 @@ def max_margin(
 
     corners = lowest_corner(z.mean(axis=0))[None]
     shares: Floats = np.ones(1)
-    while budget.spend(200_000 + z.size + 10 * len(corners) * corners.size):
+    while (work_left := work_left - 200_000 - z.size - 10 * len(corners) * corners.size) >= 0:
         # The nearest point so far is w / ‖w‖². Solving for w keeps the digits that the sum
         # shares @ corners would cancel when the margin is small.
         w, _, rank, _ = np.linalg.lstsq(corners, np.ones(len(corners)))
