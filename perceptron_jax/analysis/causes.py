@@ -1,13 +1,12 @@
 """Finding the one cell, label, column or imbalance that decides a result, as plain data."""
 
 import difflib
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from perceptron_jax.analysis import scores
-from perceptron_jax.data import Dataset, Feature
+from perceptron_jax.data import Dataset
 
 Record = dict[str, Any]
 
@@ -107,7 +106,8 @@ def leaking_columns(dataset: Dataset) -> list[str]:
     if len(dataset.schema.features) < 2 or informative < 15:
         return []
     found = []
-    for feature, block in _columns(dataset, x):
+    for feature, span in dataset.schema.spans:
+        block = x[:, span]
         values = block[:, 0] if feature.categories is None else block @ np.arange(block.shape[1])
         order = np.argsort(values, kind="stable")
         steps = np.diff(y[order])
@@ -146,15 +146,6 @@ def _sample(dataset: Dataset) -> np.ndarray:
     """Rows in random order: all of a small table, and a bounded number of a large one."""
     rows, size = len(dataset.y), max(500, _SAMPLE_CELLS // max(dataset.x.shape[1], 50))
     return np.random.default_rng(0).choice(rows, min(rows, size), replace=False)
-
-
-def _columns(dataset: Dataset, x: np.ndarray) -> Iterator[tuple[Feature, np.ndarray]]:
-    """Each source column, with the columns of `x` that encode it."""
-    start = 0
-    for feature in dataset.schema.features:
-        stop = start + len(feature.encoded_names)
-        yield feature, x[:, start:stop]
-        start = stop
 
 
 def _place(dataset: Dataset, chosen: np.ndarray) -> Record:

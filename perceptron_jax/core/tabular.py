@@ -2,7 +2,7 @@
 
 The smooth clipping, the learned scale of each input and the layers W·x / √inputs come from RealMLP
 (Holzmüller, Grinsztajn and Steinwart 2024), and the periodic features of each number from
-Gorishniy, Rubachev and Babenko (2022). It expects numbers scaled by `data.robust.fit_robust`.
+Gorishniy, Rubachev and Babenko (2022). It expects numbers scaled by `data.scaling.fit_robust`.
 """
 
 import dataclasses

@@ -9,7 +9,7 @@ from itertools import compress
 import numpy as np
 
 from perceptron_jax.data import cells
-from perceptron_jax.data.schema import Feature
+from perceptron_jax.data.dataset import Feature
 from perceptron_jax.data.table import Column, Numbers, Table, Text
 from perceptron_jax.errors import option
 

@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from perceptron_jax.data import cells, columns, rows
-from perceptron_jax.data.dataset import Dataset
+from perceptron_jax.data.dataset import Dataset, Feature, Schema
 from perceptron_jax.data.features import note_rows
 from perceptron_jax.data.loading import assemble
 from perceptron_jax.data.matrix import Encoded, build_matrix
 from perceptron_jax.data.readers import Source, read_table
-from perceptron_jax.data.schema import Feature, Schema
 from perceptron_jax.data.table import ReadOptions, Table, listing
 from perceptron_jax.data.target import drop_unlabelled
 from perceptron_jax.errors import UsageError
@@ -46,9 +45,9 @@ def load_like(
     """Load test data with the training data's features and classes. `layout` is as in `encode`."""
     table = rows.drop_non_data(_read(schema, source, dtype=dtype, **layout))
     positions = _match(schema, table)
-    if schema.target_name not in positions:
-        raise UsageError(f"{table.name} has no column {schema.target_name!r}, the target. Add it.")
-    position, weight_at = positions[schema.target_name], positions.get(schema.weight or "")
+    if schema.target.name not in positions:
+        raise UsageError(f"{table.name} has no column {schema.target.name!r}, the target. Add it.")
+    position, weight_at = positions[schema.target.name], positions.get(schema.weight or "")
     table = rows.drop_weightless(table, weight_at)
     if schema.task == "regression":
         numbers = columns.to_numbers(table, position, like=schema.target)
@@ -80,7 +79,7 @@ def _match(schema: Schema, table: Table) -> dict[str, int]:
             )
         positions = _match_by_position(schema, table)
     if table.target is not None:
-        positions[schema.target_name] = table.target
+        positions[schema.target.name] = table.target
     return positions
 
 
@@ -99,7 +98,7 @@ def _match_by_name(schema: Schema, table: Table) -> dict[str, int]:
 
 def _match_by_position(schema: Schema, table: Table) -> dict[str, int]:
     """Take the table for all the training columns, all but the target, or the features alone."""
-    inputs = [name for name in schema.columns if name != schema.target_name]
+    inputs = [name for name in schema.columns if name != schema.target.name]
     orders: list[Sequence[str]] = [inputs, [feature.name for feature in schema.features]]
     if table.target is None and not table.matrix:
         orders.insert(0, schema.columns)

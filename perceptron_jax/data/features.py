@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 import numpy as np
 
 from perceptron_jax.data import cells, columns, limits, times
+from perceptron_jax.data.dataset import Feature
 from perceptron_jax.data.matrix import Encoded
-from perceptron_jax.data.schema import Feature
 from perceptron_jax.data.table import Column, Numbers, Table, Text, counted, listing
 from perceptron_jax.errors import UsageError, option
 

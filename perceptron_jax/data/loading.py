@@ -10,11 +10,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from perceptron_jax.data import rows, times
-from perceptron_jax.data.dataset import Dataset
+from perceptron_jax.data.dataset import Dataset, Schema
 from perceptron_jax.data.features import choose_features
 from perceptron_jax.data.matrix import Encoded, build_matrix, check_resolution
 from perceptron_jax.data.readers import Source, read_table
-from perceptron_jax.data.schema import Schema
 from perceptron_jax.data.table import ColumnRef, ReadOptions, Table, counted
 from perceptron_jax.data.target import default_target, drop_unlabelled, read_target, target_numbers
 from perceptron_jax.errors import UsageError, option
@@ -112,7 +111,7 @@ def assemble(
         task=schema.task,
         classes=schema.classes,
         feature_names=feature_names,
-        target_name=schema.target_name,
+        target_name=schema.target.name,
         weights=weights,
         groups=groups,
         source_rows=table.row_numbers,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from perceptron_jax.data import limits
-from perceptron_jax.data.schema import Feature
+from perceptron_jax.data.dataset import Feature
 from perceptron_jax.data.table import Table
 from perceptron_jax.errors import UsageError, option
 

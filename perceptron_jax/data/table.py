@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from perceptron_jax.data import cells
-from perceptron_jax.data.schema import Schema
+from perceptron_jax.data.dataset import Schema
 from perceptron_jax.errors import UsageError, option
 
 ColumnRef = str | int

@@ -6,8 +6,8 @@ from collections.abc import Collection
 import numpy as np
 
 from perceptron_jax.data import cells, columns, limits, times
+from perceptron_jax.data.dataset import Feature
 from perceptron_jax.data.matrix import check_finite
-from perceptron_jax.data.schema import Feature
 from perceptron_jax.data.table import Numbers, Table, Text, listing
 from perceptron_jax.errors import UsageError, option
 

@@ -73,9 +73,7 @@ class Path:
             # Where rounding hides the gain, the slope still shows it (Hager and Zhang 2005).
             is_level = gain >= -16 * self._eps * self._origin.loss and slope(new) <= 0.8 * decrement
             if is_level or gain >= 1e-4 * length * decrement:
-                if (
-                    self._newton and not converged
-                ):  # So short a step would teach it only rounding.
+                if self._newton and not converged:  # So short a step would teach it only rounding.
                     self._newton.learn(old, new)
                 self._point = new
                 return True, converged

@@ -8,7 +8,7 @@ import numpy as np
 from perceptron_jax import data
 from perceptron_jax.analysis import blocks
 from perceptron_jax.data.folds import Folds, make_folds
-from perceptron_jax.data.robust import fit_robust
+from perceptron_jax.data.scaling import fit_robust
 from perceptron_jax.engine import inputs
 from perceptron_jax.engine.batches import NEVER_HELD_OUT, TEST, in_split
 from perceptron_jax.errors import UsageError, option

@@ -5,7 +5,8 @@ import pytest
 from sklearn import metrics
 
 from perceptron_jax.analysis import causes, scores
-from perceptron_jax.data import BUILTIN_NAMES, load
+from perceptron_jax.data import load
+from perceptron_jax.data.readers.builtin import BUILTIN_NAMES
 
 
 def table(rows=400, seed=0):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from perceptron_jax.data import assign_folds, load, row_units
-from perceptron_jax.data.folds import make_folds
+from perceptron_jax.data import assign_folds, load
+from perceptron_jax.data.folds import make_folds, row_units
 from perceptron_jax.errors import UsageError
 
 

@@ -8,7 +8,7 @@ from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from perceptron_jax.data import cells, limits
-from perceptron_jax.data.schema import Schema
+from perceptron_jax.data.dataset import Schema
 from perceptron_jax.data.table import ReadOptions
 from perceptron_jax.errors import UsageError, option
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from perceptron_jax.data import limits
+from perceptron_jax.data.dataset import Schema
 from perceptron_jax.data.readers.delimited import open_text
-from perceptron_jax.data.schema import Schema
 from perceptron_jax.data.table import Column, Numbers, ReadOptions, Table, Text
 from perceptron_jax.errors import UsageError
 
