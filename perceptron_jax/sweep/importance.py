@@ -30,9 +30,9 @@ def permutation_importance(
         return float(np.average(guess != y if held_out.classes else (guess - y) ** 2, 0, shares))
 
     worst = 1 if held_out.classes else np.average((y - np.average(y, 0, shares)) ** 2, 0, shares)
-    usual, found, start = error(x), list[dict[str, Any]](), 0
-    for feature in features:
-        own, shuffled = slice(start, start := start + len(feature.encoded_names)), x.copy()
+    usual, found = error(x), list[dict[str, Any]]()
+    for feature, own in held_out.schema.spans:
+        shuffled = x.copy()
         shuffled[:, own] = x[random.permutation(len(x)), own]
         found.append(
             {"column": feature.name, "drop": (error(shuffled) - usual) / float(worst or 1)}
