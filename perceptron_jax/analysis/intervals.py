@@ -27,21 +27,18 @@ class Estimate(NamedTuple):
 
 
 def expected_score(
-    blocks: Blocks,
-    ranking: Ranking,
-    winner: int,
-    trials: float | None = None,
-    by_period: np.ndarray | None = None,
+    ranking: Ranking, winner: int, trials: float | None = None, by_period: np.ndarray | None = None
 ) -> Estimate:
     """`after_search`, with its interval widened where a bootstrap of the blocks is too sure.
 
     Args:
-        blocks: the held-out errors.
-        ranking: of the settings.
+        ranking: of the settings, with their held-out errors.
         winner: the setting that was chosen.
         trials: for an accuracy, the effective number of independent rows.
         by_period: if the folds are stretches of time, the winner's score in each.
     """
+    blocks = ranking.blocks
+    assert blocks is not None
     merged = blocks if by_period is None else merge_streaks(blocks, winner)
     score, (low, high), rivals, _ = after_search(merged, ranking, winner)
     if 1 < (count := len(merged.worst)) < _FEW_PARTS:

@@ -165,7 +165,6 @@ def tiers(counts: np.ndarray) -> np.ndarray:
 
 def best_run(status: np.ndarray, score: np.ndarray, loss: np.ndarray) -> int | None:
     """Which of one setting's seeds to keep, judged on training rows; None if all diverged."""
-    best = np.lexsort((loss, status != SEPARATED, -score, status == COLLAPSED, status == DIVERGED))[
-        0
-    ]
+    keys = loss, status != SEPARATED, -score, status == COLLAPSED, status == DIVERGED
+    best = np.lexsort(keys)[0]
     return None if status[best] == DIVERGED else int(best)

@@ -176,7 +176,6 @@ def _describe_winner(
         best |= {"score": best["train_score"], "score_kind": "training", "interval": None}
     else:
         score, interval, rivals, drifts = intervals.expected_score(
-            ranked.blocks,
             ranked,
             row,
             blocks.effective_rows(design.held_out.units, weights) if dataset.classes else None,

@@ -52,7 +52,7 @@ def test_only_errors_that_run_in_streaks_widen_the_interval_of_blocks():
         parts = ranking.held_out_blocks(error, np.full((5, 40), 4.0), status)
         runs = {"status": status, "val_loss": np.ones(status.shape)}
         ranked = ranking.rank(np.zeros(1), np.ones(1), runs, parts)
-        blocks = intervals.expected_score(parts, ranked, 0, None, 1 - error[0, 0].mean(1) / 4)
+        blocks = intervals.expected_score(ranked, 0, None, 1 - error[0, 0].mean(1) / 4)
         widths.append(np.ptp(blocks.interval) / np.ptp(intervals.after_search(parts, ranked, 0)[1]))
     assert widths[0] == 1 and widths[1] > 3
 
@@ -63,7 +63,7 @@ def test_the_interval_covers_the_truth_with_only_five_parts():
     for error in random.normal(0.3, 0.03, (200, 1, 1, 5, 1)):
         parts = ranking.held_out_blocks(error, np.ones((5, 1)), status)
         ranked = ranking.rank(np.zeros(1), np.ones(1), runs, parts)
-        low, high = intervals.expected_score(parts, ranked, 0).interval
+        low, high = intervals.expected_score(ranked, 0).interval
         covered += low <= 0.7 <= high
     assert covered >= 190
 
