@@ -21,12 +21,8 @@ def check_traceable(sweep: Sweep) -> None:
             f"{len(dataset.feature_names)} and {len(dataset.classes)}. Drop columns with --ignore."
         )
     for variant in sweep.variants:
-        if (
-            variant.constants.get("hidden") != "0"
-            or variant.learner.outputs > 1
-            or variant.train_size
-            or variant.is_exact
-        ):
+        is_line = variant.constants.get("hidden") == "0" and variant.learner.outputs == 1
+        if not is_line or variant.train_size or variant.is_exact:
             raise UsageError(
                 "--trace follows one line on all the rows. Use --hidden=0, a method other than "
                 "softmax, an optimizer that takes steps, and no --train_size."
@@ -42,11 +38,8 @@ def write_trace(folder: Path, sweep: Sweep, runs: Runs, style: str | None) -> tu
     row = next(r for r in range(sweep.settings) if runs.setting(r).items() <= run.items())
     variant, options = sweep.variants[runs.fact("variant")[row]].at(run), sweep.options
     design = sweep.design.without_folds(options) if sweep.design.has_folds else sweep.design
-    dataset, learner, (scaling, shift, scale) = (
-        design.examples.train,
-        variant.learner,
-        design.arrange(None, variant.scale)[1][0],
-    )
+    dataset, learner = design.examples.train, variant.learner
+    scaling, shift, scale = design.arrange(None, variant.scale)[1][0]
     x = dataset.x if scaling is None else scaling.apply(dataset.x)
     y = dataset.y if dataset.classes else (dataset.y - shift) * scale
     trace = trace_updates(
@@ -79,9 +72,7 @@ def write_trace(folder: Path, sweep: Sweep, runs: Runs, style: str | None) -> tu
             style=style,
         )
     lines = zip(*(column[:_SHOWN].tolist() for column in columns.values()), strict=True)
-    rows = [
-        [f"{cell:.5g}" if isinstance(cell, float) else str(cell) for cell in line] for line in lines
-    ]
+    rows = [[f"{c:.5g}" if isinstance(c, float) else str(c) for c in cells] for cells in lines]
     caption = (
         f"The line after each update of {run['method']} at rate {run['learning_rate']:g}, seed "
         f"{run['seed']}{', on standardised features' if options.scale == 'standard' else ''}. "

@@ -1,9 +1,11 @@
 """Flax and Equinox modules as models. Each library is imported only when it is used."""
 
+import abc
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -35,7 +37,7 @@ def from_flax(module: Any) -> Model:
     from flax import linen
 
     if isinstance(module, linen.Module):
-        return _Network(module, _linen_init, _linen_call, transposed=False).model()
+        return _Linen(module).model()
     from flax import nnx  # Only now, since linen runs on releases of JAX that nnx does not.
 
     is_linen_class = isinstance(module, type) and issubclass(module, linen.Module)
@@ -44,7 +46,7 @@ def from_flax(module: Any) -> Model:
             "from_flax takes a linen module, as in from_flax(MLP()), or a function that builds an "
             "nnx module, so that each seed has its own start: from_flax(lambda rngs: MLP(rngs))."
         )
-    return _Network(module, _nnx_init, _nnx_call, transposed=False).model()
+    return _Nnx(module).model()
 
 
 def from_equinox(build: Callable[..., Any]) -> Model:
@@ -63,124 +65,140 @@ def from_equinox(build: Callable[..., Any]) -> Model:
             "from_equinox takes a function that builds the module, so that each seed has its own "
             "start: from_equinox(lambda key: MLP(key))."
         )
-    return _Network(build, _equinox_init, _equinox_call, transposed=True).model()
+    return _Equinox(build).model()
 
 
-class _Network(NamedTuple):
-    """A module, or its builder, with its library's way to start and to call it.
+@dataclasses.dataclass(frozen=True)
+class _Network(abc.ABC):
+    """A module, or its builder. Each library's subclass says how to start it and to call it.
 
     Attributes:
-        start: `(source, key, example) -> params`.
-        call: `(source, params, x, key, training) -> scores`.
+        example: the shape and type of one. Until that is known, rows are taken to be flat.
+        needs_key: it must have a key even when it is measured, though it draws nothing then.
     """
 
     source: Any
-    start: Callable[..., Params]
-    call: Callable[..., Array]
-    transposed: bool
+    example: tuple[tuple[int, ...], str] | None = None
+    needs_key: bool = False
+    transposed: ClassVar[bool] = False
+
+    @abc.abstractmethod
+    def start(self, key: Array, example: Array) -> Params: ...
+
+    @abc.abstractmethod
+    def call(self, params: Params, x: Array, key: Array | None, training: bool) -> Array: ...
+
+    def init(self, key: Array, features: int, outputs: int) -> Params:
+        return self.start(key, jnp.zeros(*self.example or (features, float)))
+
+    def apply(self, params: Params, x: Array) -> Array:
+        return self.call(params, x, jax.random.key(0) if self.needs_key else None, False)
+
+    def apply_with_key(self, params: Params, x: Array, key: Array | None = None) -> Array:
+        return self.apply(params, x) if key is None else self.call(params, x, key, True)
 
     def model(self) -> Model:
-        """Until it is shown an example, it expects flat rows and may draw random numbers."""
-        init = functools.partial(_init, self, None)
-        apply = functools.partial(_apply_with_key, self, False)
-        return Model(init, apply, self.transposed, functools.partial(_for_example, self))
+        return Model(self.init, self.apply_with_key, self.transposed, self.for_example)
+
+    def for_example(self, example: jax.ShapeDtypeStruct) -> Model:
+        """A module that computes the same in both modes takes no key, since keys cost time."""
+        network = dataclasses.replace(self, example=(example.shape, example.dtype.name))
+        params = jax.eval_shape(lambda: network.init(jax.random.key(0), example.size, 0))
+
+        def program(training: bool, seed: int | None) -> str:
+            def scores(params: Params, x: Array) -> Array:
+                return self.call(
+                    params, x, None if seed is None else jax.random.key(seed), training
+                )
+
+            return jax.jit(scores).lower(params, example).as_text()  # Unused code is left out.
+
+        in_training = program(True, 0)
+        try:
+            measured = program(False, None)
+        except Exception:  # It may split a key that it then leaves unused.
+            measured, network = program(False, 0), dataclasses.replace(network, needs_key=True)
+        if network.needs_key and measured != program(False, 1):
+            raise UsageError(
+                "This module draws random numbers even when it is measured. Give it an argument "
+                "such as train, and turn its dropout or noise off when that is false."
+            )
+        apply = network.apply if in_training == measured else network.apply_with_key
+        return Model(network.init, apply, self.transposed)
 
 
-def _for_example(network: _Network, example: jax.ShapeDtypeStruct) -> Model:
-    """A module that computes the same in both modes takes no key, since keys cost time."""
-    init = functools.partial(_init, network, (example.shape, example.dtype.name))
-    params = jax.eval_shape(lambda: init(jax.random.key(0), example.size, 0))
+class _Linen(_Network):
+    def start(self, key: Array, example: Array) -> Params:
+        module, mode = self._in_mode(True)
+        streams = {"params": key, "dropout": jax.random.fold_in(key, 1)}
+        variables = dict(module.init(streams, example[None], **mode))
+        params = variables.pop("params", {})
+        _refuse_state(list(variables))
+        return params
 
-    def program(training: bool, seed: int | None) -> str:
-        def scores(params: Params, x: Array) -> Array:
-            key = None if seed is None else jax.random.key(seed)
-            return network.call(network.source, params, x, key, training)
+    def call(self, params: Params, x: Array, key: Array | None, training: bool) -> Array:
+        module, mode = self._in_mode(training)
+        # Flax draws from "params" for any stream that it was not given.
+        streams = None if key is None else {"dropout": key, "params": jax.random.fold_in(key, 1)}
+        return _unbatched(module.apply({"params": params}, x[None], **mode, rngs=streams))
 
-        return jax.jit(scores).lower(params, example).as_text()  # Unused code is left out.
-
-    in_training = program(True, 0)
-    try:
-        measured, needs_key = program(False, None), False
-    except Exception:  # It may split a key that it then leaves unused.
-        measured, needs_key = program(False, 0), True
-    if needs_key and measured != program(False, 1):
-        raise UsageError(
-            "This module draws random numbers even when it is measured. Give it an argument such "
-            "as train, and turn its dropout or noise off when that is false."
-        )
-    apply = _apply if in_training == measured else _apply_with_key
-    return Model(init, functools.partial(apply, network, needs_key), network.transposed)
+    def _in_mode(self, training: bool) -> tuple[Any, dict[str, bool]]:
+        """Flax refuses a mode that is both a field and an argument, so the argument wins."""
+        arguments = _mode(keywords(self.source.__call__, 1), training)
+        fields = _mode(set(self.source.__dataclass_fields__), training)
+        return self.source.clone(**fields | dict.fromkeys(fields.keys() & arguments)), arguments
 
 
-def _init(network: _Network, example: Any, key: Array, features: int, outputs: int) -> Params:
-    return network.start(network.source, key, jnp.zeros(*example or (features, float)))
+class _Nnx(_Network):
+    def start(self, key: Array, example: Array) -> Params:
+        from flax import nnx
+
+        module = _build(self.source, "rngs", nnx.Rngs(key), nnx.Module)
+        params, _, others = nnx.state(module, nnx.Param, nnx.RngState, ...)
+        _refuse_state([".".join(map(str, path)) for path, _ in nnx.to_flat_state(others)])
+        return nnx.to_pure_dict(params)
+
+    def call(self, params: Params, x: Array, key: Array | None, training: bool) -> Array:
+        from flax import nnx
+
+        outline = nnx.eval_shape(lambda: _build(self.source, "rngs", nnx.Rngs(0), nnx.Module))
+        graph, *states = nnx.split(outline, nnx.Param, nnx.RngState)
+        # With no key its streams are emptied, so that drawing from one fails.
+        leaves = enumerate(jax.tree.leaves(states[1]), 1)
+        streams = [None if key is None else _fresh(leaf, key, number) for number, leaf in leaves]
+        module = nnx.merge(graph, *_like(states, [*jax.tree.leaves(params), *streams]))
+        module.train() if training else module.eval()
+        names = keywords(module.__call__, 1)
+        given: dict[str, Any] = _mode(names, training)
+        if "rngs" in names:
+            given["rngs"] = None if key is None else nnx.Rngs(jax.random.fold_in(key, 0))
+        if "key" in names:
+            given["key"] = key
+        return _unbatched(module(x[None], **given))
 
 
-def _apply(network: _Network, needs_key: bool, params: Params, x: Array) -> Array:
-    return network.call(network.source, params, x, jax.random.key(0) if needs_key else None, False)
+class _Equinox(_Network):
+    transposed = True
 
+    def start(self, key: Array, example: Array) -> Params:
+        import equinox as eqx
 
-def _apply_with_key(
-    network: _Network, needs_key: bool, params: Params, x: Array, key: Array | None = None
-) -> Array:
-    if key is None:
-        return _apply(network, needs_key, params, x)
-    return network.call(network.source, params, x, key, True)
+        module = _build(self.source, "key", key, eqx.Module)
+        nodes = jax.tree.leaves_with_path(module, lambda node: isinstance(node, eqx.nn.StateIndex))
+        paths = [path for path, node in nodes if isinstance(node, eqx.nn.StateIndex)]
+        _refuse_state([jax.tree_util.keystr(path).lstrip(".") for path in paths])
+        return eqx.filter(module, eqx.is_array)
 
+    def call(self, params: Params, x: Array, key: Array | None, training: bool) -> Array:
+        import equinox as eqx
 
-def _linen_init(module: Any, key: Array, example: Array) -> Params:
-    module, mode = _linen_in_mode(module, True)
-    streams = {"params": key, "dropout": jax.random.fold_in(key, 1)}
-    variables = dict(module.init(streams, example[None], **mode))
-    params = variables.pop("params", {})
-    _refuse_state(list(variables))
-    return params
-
-
-def _linen_call(module: Any, params: Params, x: Array, key: Array | None, training: bool) -> Array:
-    module, mode = _linen_in_mode(module, training)
-    # Flax draws from "params" for any stream that it was not given.
-    streams = None if key is None else {"dropout": key, "params": jax.random.fold_in(key, 1)}
-    return _unbatched(module.apply({"params": params}, x[None], **mode, rngs=streams))
-
-
-def _linen_in_mode(module: Any, training: bool) -> tuple[Any, dict[str, bool]]:
-    """Flax refuses a mode that is both a field and an argument, so the argument wins."""
-    arguments = _mode(keywords(module.__call__, 1), training)
-    fields = _mode(set(module.__dataclass_fields__), training)
-    return module.clone(**fields | dict.fromkeys(fields.keys() & arguments)), arguments
-
-
-def _nnx_init(build: Callable[..., Any], key: Array, example: Array) -> Params:
-    from flax import nnx
-
-    module = _build(build, "rngs", nnx.Rngs(key), nnx.Module)
-    params, _, others = nnx.state(module, nnx.Param, nnx.RngState, ...)
-    _refuse_state([".".join(map(str, path)) for path, _ in nnx.to_flat_state(others)])
-    return nnx.to_pure_dict(params)
-
-
-def _nnx_call(
-    build: Callable[..., Any], params: Params, x: Array, key: Array | None, training: bool
-) -> Array:
-    from flax import nnx
-
-    outline = nnx.eval_shape(lambda: _build(build, "rngs", nnx.Rngs(0), nnx.Module))
-    graph, *states = nnx.split(outline, nnx.Param, nnx.RngState)
-    leaves = jax.tree.leaves(states[1])
-    if key is None:  # Its streams are emptied, so that drawing from one fails.
-        leaves = [None] * len(leaves)
-    else:
-        leaves = [_fresh(leaf, key, number) for number, leaf in enumerate(leaves, 1)]
-    module = nnx.merge(graph, *_like(states, [*jax.tree.leaves(params), *leaves]))
-    module.train() if training else module.eval()
-    names = keywords(module.__call__, 1)
-    given: dict[str, Any] = _mode(names, training)
-    if "rngs" in names:
-        given["rngs"] = None if key is None else nnx.Rngs(jax.random.fold_in(key, 0))
-    if "key" in names:
-        given["key"] = key
-    return _unbatched(module(x[None], **given))
+        build = functools.partial(_build, self.source, "key", kind=eqx.Module)
+        outline = eqx.filter_eval_shape(lambda: build(jax.random.key(0)))
+        shapes, rest = eqx.partition(outline, lambda leaf: isinstance(leaf, jax.ShapeDtypeStruct))
+        module = eqx.combine(_like(shapes, jax.tree.leaves(params)), rest)
+        module = eqx.nn.inference_mode(module, not training)
+        names = keywords(type(module).__call__, 2)
+        return module(x, **_mode(names, training), **{"key": key} if "key" in names else {})
 
 
 def _fresh(leaf: jax.ShapeDtypeStruct, key: Array, number: int) -> Array:
@@ -189,29 +207,6 @@ def _fresh(leaf: jax.ShapeDtypeStruct, key: Array, number: int) -> Array:
         return jnp.zeros(leaf.shape, leaf.dtype)
     key = jax.random.fold_in(key, number)
     return jax.random.split(key, leaf.shape) if leaf.shape else key
-
-
-def _equinox_init(build: Callable[..., Any], key: Array, example: Array) -> Params:
-    import equinox as eqx
-
-    module = _build(build, "key", key, eqx.Module)
-    nodes = jax.tree.leaves_with_path(module, lambda node: isinstance(node, eqx.nn.StateIndex))
-    paths = [path for path, node in nodes if isinstance(node, eqx.nn.StateIndex)]
-    _refuse_state([jax.tree_util.keystr(path).lstrip(".") for path in paths])
-    return eqx.filter(module, eqx.is_array)
-
-
-def _equinox_call(
-    build: Callable[..., Any], params: Params, x: Array, key: Array | None, training: bool
-) -> Array:
-    import equinox as eqx
-
-    outline = eqx.filter_eval_shape(lambda: _build(build, "key", jax.random.key(0), eqx.Module))
-    shapes, rest = eqx.partition(outline, lambda leaf: isinstance(leaf, jax.ShapeDtypeStruct))
-    module = eqx.combine(_like(shapes, jax.tree.leaves(params)), rest)
-    module = eqx.nn.inference_mode(module, not training)
-    names = keywords(type(module).__call__, 2)
-    return module(x, **_mode(names, training), **{"key": key} if "key" in names else {})
 
 
 def _build(build: Callable[..., Any], name: str, randomness: Any, kind: type) -> Any:

@@ -1,7 +1,6 @@
 """From the arrays and frames that a caller gives to checked `Dataset`s."""
 
 import dataclasses
-import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -82,18 +81,14 @@ def subset(dataset: Dataset, rows: Any, stacked: tuple[bool, bool] = (False, Fal
     """The rows where the mask `rows` is true."""
     if rows.all():
         return dataset
-    changes: dict[str, Any] = {
-        name: _take(array, rows, dict(zip("xy", stacked, strict=True)).get(name, False))
-        for name in ("x", "y", "weights", "groups", "source_rows", "times")
-        if (array := getattr(dataset, name)) is not None
-    }
-    return dataclasses.replace(dataset, **changes)
+    others = {n: getattr(dataset, n) for n in ("weights", "groups", "source_rows", "times")}
+    kept = {name: array[rows] for name, array in others.items() if array is not None}
+    x, y = _take(dataset.x, rows, stacked[0]), _take(dataset.y, rows, stacked[1])
+    return dataclasses.replace(dataset, x=x, y=y, **kept)
 
 
 def joined(parts: list[Dataset], stacked: tuple[bool, bool]) -> Dataset:
     """The rows of several data sets, one after another."""
-    if len(parts) == 1:
-        return parts[0]
     weights = None
     if any(part.weights is not None for part in parts):
         each = [np.ones(len(p.source_rows)) if p.weights is None else p.weights for p in parts]
@@ -196,13 +191,8 @@ def _read_like(examples: Examples, name: str, options: Options) -> Dataset | Non
         x, y = given
         source = x if isinstance(y, str) else (x, arrays.targets(y))
         return data.load_like(train.schema, source, options.dtype)
-    pair = []
-    for array, known, has_sets in zip(
-        (arrays.dense(name, given[0]), arrays.targets(given[1])),
-        (train.x, train.y),
-        stacked,
-        strict=True,
-    ):
+    pair, given = [], (arrays.dense(name, given[0]), arrays.targets(given[1]))
+    for array, known, has_sets in zip(given, (train.x, train.y), stacked, strict=True):
         if has_sets and array.ndim == known.ndim - 1:  # The data sets share these rows.
             array = np.broadcast_to(array, (len(known), *array.shape))
         shapes = [a.shape[:has_sets] + a.shape[has_sets + 1 :] for a in (array, known)]
@@ -212,7 +202,7 @@ def _read_like(examples: Examples, name: str, options: Options) -> Dataset | Non
                 f"array of shape {known.shape}."
             )
         pair.append(array)
-    counts = list(itertools.starmap(np.size, zip(pair, map(int, stacked), strict=True)))
+    counts = [array.shape[has_sets] for array, has_sets in zip(pair, stacked, strict=True)]
     if counts[0] != counts[1] or not counts[0]:
         raise UsageError(f"{name} has {counts[0]} rows of x and {counts[1]} of y.")
     labels = examples.labels if train.classes else None

@@ -65,13 +65,10 @@ def go_on(sweep: Sweep, earlier: Runs, state: State, progress: Any = None) -> Ru
 
 def _at(group: Group, points: np.ndarray, sweep: Sweep) -> Group:
     """With these points of its curves, and the parameters' structure, which a folder lacks."""
-    params = jax.tree.structure(
-        jax.eval_shape(to_raw, sweep.variants[group.facts["variant"]].checked.params)
-    )
+    shapes = jax.eval_shape(to_raw, sweep.variants[group.facts["variant"]].checked.params)
+    structures = {"params": jax.tree.structure(shapes)} | group.structures
     curves = {name: group.arrays[name].take(points, 4) for name in group.names("curves")}
-    return dataclasses.replace(
-        group, arrays=group.arrays | curves, structures={"params": params} | group.structures
-    )
+    return dataclasses.replace(group, arrays=group.arrays | curves, structures=structures)
 
 
 def _join_seeds(groups: tuple[Group, ...]) -> Group:

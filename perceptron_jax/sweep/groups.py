@@ -1,6 +1,7 @@
 """How runs are held: a group for each compiled program, with its arrays by name."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -61,10 +62,8 @@ def flatten(name: str, tree: Any) -> tuple[dict[str, Any], Any]:
     import jax
 
     leaves, structure = jax.tree.flatten_with_path(tree)
-    paths = (jax.tree_util.keystr(path, simple=True, separator="/") for path, _ in leaves)
-    found = {
-        f"{name}/{path}".rstrip("/"): leaf for path, (_, leaf) in zip(paths, leaves, strict=True)
-    }
+    spell = functools.partial(jax.tree_util.keystr, simple=True, separator="/")
+    found = {f"{name}/{spell(path)}".rstrip("/"): leaf for path, leaf in leaves}
     if len(found) < len(leaves):
         raise UsageError(f"Two leaves of {name} have the same path. Use keys without a slash.")
     return found, structure

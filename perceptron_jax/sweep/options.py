@@ -17,6 +17,7 @@ from perceptron_jax.engine import limits
 from perceptron_jax.engine.config import KEEPS
 from perceptron_jax.errors import UsageError, choose, option
 from perceptron_jax.names import COLUMNS, RESULTS
+from perceptron_jax.sweep.groups import REPEATS
 
 Method = str | Loss | Callable[..., Any]
 TRICK, EXACT = "trick", "exact"
@@ -25,14 +26,14 @@ _OF_A_GRID = (
     *("method", "model", "optimizer", "schedule", "learning_rate", "batch_size", "train_size"),
     *("keep", "scale", "refit", "contends"),
 )
+_OTHER_NAMES = ("model", "schedule", "train_size", "epochs", "curves", "held_out")
 
 
 class Choices(NamedTuple):
-    """A setting's values by label. One that was given alone is no axis."""
+    """A setting's values, with their labels."""
 
     labels: list[Any]
     values: list[Any]
-    is_axis: bool
 
 
 class Options(types.SimpleNamespace):
@@ -94,16 +95,7 @@ class Options(types.SimpleNamespace):
     @functools.cached_property
     def own_probes(self) -> dict[str, Any]:
         by_name = functools.partial(choose, "probe", options=probes.PROBES)
-        reserved = (
-            *COLUMNS,
-            *RESULTS,
-            "model",
-            "schedule",
-            "seed",
-            "fold",
-            "epochs",
-            *self.settings,
-        )
+        reserved = (*COLUMNS, *RESULTS, *REPEATS, *_OTHER_NAMES, *self.settings)
         return _named("probe", self.probes, by_name, reserved)
 
     def seed_values(self) -> np.ndarray:
@@ -117,9 +109,7 @@ class Options(types.SimpleNamespace):
             seeds = np.asarray(self.seeds)
         is_whole = seeds.ndim == 1 and seeds.size and seeds.dtype.kind in "iu"
         if not is_whole or seeds.min() < 0 or seeds.max() >= 2**32:
-            raise UsageError(
-                "There must be at least one seed, each a whole number from 0 to 2³² − 1."
-            )
+            raise UsageError("Give at least one seed, each a whole number from 0 to 2³² − 1.")
         return seeds
 
     def eval_points(self, runs: int) -> np.ndarray:
@@ -171,7 +161,7 @@ def _labelled(name: str, given: Any, read: Callable[[Any], Any]) -> Choices:
         ]
     if not values:
         raise UsageError(f"{name} needs at least one value.")
-    return Choices(labels, [*map(read, values)], isinstance(given, Mapping) or is_list(given))
+    return Choices(labels, [*map(read, values)])
 
 
 def _label(value: Any) -> str:

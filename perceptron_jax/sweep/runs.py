@@ -132,10 +132,8 @@ class Runs:
         blocks |= dict(zip(REPEATS, np.ix_(*(self.repeats[name] for name in REPEATS)), strict=True))
         blocks |= {name: self.rows(name).reshape(shape) for name in self.scalars}
         blocks["status"] = np.array(STATUSES, object)[blocks["status"]]
-        return {
-            name: np.broadcast_to(b, blocks["status"].shape).reshape(-1)
-            for name, b in blocks.items()
-        }
+        whole = blocks["status"].shape
+        return {name: np.broadcast_to(block, whole).reshape(-1) for name, block in blocks.items()}
 
     def to_xarray(self) -> Any:
         """The final values and the curves as an `xarray.Dataset`, which needs xarray."""
@@ -275,9 +273,8 @@ class Runs:
         first = self.groups[0]
         if any(group.names(name) != first.names(name) for group in self.groups):
             raise UsageError(f"The models differ in their {name}. Select one: runs.sel(model=...).")
-        return first.rebuild(
-            name, {leaf: self._spread(self.rows(leaf)) for leaf in first.names(name)}
-        )
+        leaves = {leaf: self._spread(self.rows(leaf)) for leaf in first.names(name)}
+        return first.rebuild(name, leaves)
 
     def _spread(self, rows: np.ndarray) -> np.ndarray:
         index, in_order = self._cells
@@ -323,9 +320,8 @@ class Curves:
         return iter(self.keys())
 
     def keys(self) -> list[str]:
-        return list(
-            dict.fromkeys(name.split("/")[1] for name in self._runs.groups[0].names("curves"))
-        )
+        paths = self._runs.groups[0].names("curves")
+        return list(dict.fromkeys(path.split("/")[1] for path in paths))
 
     def __repr__(self) -> str:
         return f"Curves({', '.join(self.keys())})"
@@ -337,11 +333,7 @@ def _column(runs: Runs, group: Group, name: str) -> np.ndarray:
         return runs.axes[name][group.positions[name]]
     neutral = COLUMNS.get(name, 0.0 if name == "weight_decay" else None)
     if neutral is None:
-        others = (
-            [runs.axes[name]]
-            if name in runs.axes
-            else [g.constants.get(name, 0) for g in runs.groups]
-        )
+        others = runs.axes.get(name, [g.constants.get(name, 0) for g in runs.groups])
         neutral = np.nan if np.asarray(others).dtype.kind in "iuf" else "none"
     return np.broadcast_to(group.constants.get(name, neutral), len(group))
 

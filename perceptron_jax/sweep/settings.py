@@ -18,7 +18,7 @@ def read_sizes(options: Options) -> dict[str, Choices]:
     for name, least in zip(SIZES, (0, 1), strict=True):
         if (given := getattr(options, name)) is not None:
             values = [whole(name, value, least) for value in (given if is_list(given) else [given])]
-            found[name] = _choices(name, values, is_list(given))
+            found[name] = _choices(name, values)
     return found
 
 
@@ -29,21 +29,27 @@ def read_settings(options: Options) -> dict[str, Choices]:
             raise UsageError(f"{name} cannot name a setting. See help(run_sweep) for its options.")
         if name == "learning_rate" and callable(given):
             raise UsageError(f"learning_rate takes numbers. {checks.STEP_SCHEDULES}")
-        values = list(given) if type(given) in (list, tuple) else [given]
-        values = [value.tolist() if hasattr(value, "tolist") else value for value in values]
-        if hasattr(given, "tolist") or isinstance(given, range):
-            values = np.atleast_1d(np.asarray(given)).tolist()
-        each = found[name] = _choices(name, values, is_list(given))
+        if getattr(given, "ndim", None) == 1:
+            values = given.tolist()
+        else:
+            values = [_hashable(value) for value in (given if is_list(given) else [given])]
+        each = found[name] = _choices(name, values)
         if not is_static(name, each):
             _check_numbers(name, values, options.dtype)
     return found
 
 
-def _choices(name: str, values: list[Any], is_axis: bool) -> Choices:
+def _hashable(value: Any) -> Any:
+    """Settings key the cache of programs, and a folder gives a tuple back as a list."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return tuple(map(_hashable, value)) if type(value) is list else value
+
+
+def _choices(name: str, values: list[Any]) -> Choices:
     if not values:
         raise UsageError(f"{name} needs at least one value.")
     is_float = name in COMMON_SETTINGS and all(type(value) in (int, float) for value in values)
-    return Choices([*map(float, values)] if is_float else values, values, is_axis)
+    return Choices([*map(float, values)] if is_float else values, values)
 
 
 def _check_numbers(name: str, values: list[Any], dtype: str) -> None:

@@ -106,23 +106,12 @@ def trace_updates(
         score = learner.scores(before.params, batch.x[0], settings)[0]
         return _flat(before.params), _flat(after.params), rows, score, loss, _flat(gradient)
 
+    config, epochs = job.config, sweep.options.epochs
+
     def follow(x: Array, y: Array, weights: Array | None) -> Any:
-        plan: Any = {
-            "epochs": sweep.options.epochs,
-            "batch_size": job.config.batch_size,
-            "order": job.config.order,
-        }
-        return reference.train_run(
-            learner,
-            x,
-            y,
-            settings,
-            jnp.uint32(seed),
-            weights=weights,
-            record=record,
-            max_steps=limit,
-            **plan,
-        )[1]
+        plan: Any = {"epochs": epochs, "batch_size": config.batch_size, "order": config.order}
+        plan |= {"weights": weights, "record": record, "max_steps": limit}
+        return reference.train_run(learner, x, y, settings, jnp.uint32(seed), **plan)[1]
 
     with precision(data.dtype):
         before, after, seen, score, loss, gradient = jax.device_get(
@@ -132,16 +121,15 @@ def trace_updates(
     end = _end(path, seen, data.rows)
     count = len(loss) if end is None else end
     is_single = seen.shape[1] == 1
+    rows = sweep.design.dataset.source_rows[seen[:count, 0]] - 1
     return Trace(
         epoch=np.arange(count) // job.sizes.steps + 1,
-        row=sweep.design.dataset.source_rows[seen[:count, 0]] - 1
-        if is_single
-        else np.full(count, -1),
+        row=rows if is_single else np.full(count, -1),
         score=score[:count] if is_single else np.full(count, np.nan, data.dtype),
         loss=loss[:count],
         gradient=gradient[:count] + 0.0,  # the sum turns -0.0 into 0.0
         weights=path[: count + 1],
-        truncated=end is None and limit < sweep.options.epochs * job.sizes.steps,
+        truncated=end is None and limit < epochs * job.sizes.steps,
     )
 
 

@@ -4,11 +4,12 @@ Numbers and losses are traced inside a program. Models, optimizers, schedules, s
 that cannot be traced each need their own.
 """
 
+import contextlib
 import dataclasses
 import inspect
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -25,14 +26,7 @@ from perceptron_jax.errors import UsageError, option
 from perceptron_jax.exact.job import SOLVABLE
 from perceptron_jax.names import COLUMNS
 from perceptron_jax.sweep.examples import Examples
-from perceptron_jax.sweep.options import (
-    EXACT,
-    TRICK,
-    Choices,
-    Options,
-    hidden_label,
-    is_list,
-)
+from perceptron_jax.sweep.options import EXACT, TRICK, Choices, Options, hidden_label, is_list
 from perceptron_jax.sweep.settings import (
     SIZES,
     are_integers,
@@ -43,6 +37,7 @@ from perceptron_jax.sweep.settings import (
 )
 
 _MOST_VARIANTS = 2000
+_COMPILED = ("model", "optimizer", "schedule", *SIZES)
 
 
 def _solved(learning_rate: Any) -> Any:
@@ -97,10 +92,8 @@ class Variant(NamedTuple):
         """This variant narrowed to one of its settings."""
         loss = self.learner.all_losses[self.traced["method"].tolist().index(setting["method"])]
         learner = dataclasses.replace(self.learner, loss=loss, alternatives=())
-        traced = {name: np.array([setting[name]]) for name in self.traced}
-        return self._replace(
-            checked=self.checked._replace(learner=learner), places={}, traced=traced
-        )
+        only = {name: np.array([setting[name]]) for name in self.traced}
+        return self._replace(checked=self.checked._replace(learner=learner), places={}, traced=only)
 
 
 class Expansion(NamedTuple):
@@ -112,10 +105,10 @@ class Expansion(NamedTuple):
 
 
 def listed(options: Options) -> list[str]:
-    """The settings that were given as lists."""
-    given = {name: getattr(options, name) for name in (*SIZES, "learning_rate")} | options.settings
-    parts = [name for name, each in options.parts.items() if each.is_axis]
-    return parts + [name for name, value in given.items() if is_list(value)]
+    """The keywords that were given as lists, or as dicts of names."""
+    given = options.keywords | options.settings
+    named = [name for name in options.parts if isinstance(given[name], Mapping)]
+    return named + [name for name, value in given.items() if is_list(value)]
 
 
 def expand(options: Options, examples: Examples) -> Expansion:
@@ -130,8 +123,8 @@ def expand(options: Options, examples: Examples) -> Expansion:
         if not classes and (metric is metrics.auc or isinstance(metric, metrics.TopK)):
             raise UsageError(f"The metric {name} is for classes, and this is regression.")
     choices = options.parts | read_sizes(options) | read_settings(options)
-    blank = Learner(Perceptron(), LOSSES["log"], None, classes, targets, options.dtype)
-    blank = dataclasses.replace(blank, averages=options.keep == "average")
+    shared = {"dtype": options.dtype, "averages": options.keep == "average"}
+    blank = Learner(Perceptron(), LOSSES["log"], None, classes, targets, **shared)
     variants: dict[Any, Variant] = {}
     with precision(options.dtype):
         for picked, learner in _learners(choices, blank):
@@ -159,7 +152,7 @@ def _learners(
             own_settings = frozenset(keywords(method.function, 2) & choices.keys())
             kind = (method.joint and blank.classes == 2, own_settings)
         kinds.setdefault(kind, []).append(place)
-    names = [name for name in ("model", "optimizer", "schedule", *SIZES) if name in choices]
+    names = [name for name in _COMPILED if name in choices]
     _check_count(math.prod(len(choices[name].values) for name in names))
     ranges = [range(len(choices[name].values)) for name in names]
     for methods, *places in itertools.product(kinds.values(), *ranges):
@@ -191,17 +184,12 @@ def _variants(
     options: Options,
 ) -> Iterator[Variant]:
     """One variant, or one for each value of the options that cannot be traced."""
-    taken = {
-        name: each
-        for name, each in choices.items()
-        if name not in (*options.parts, *SIZES) and _takes(learner, name, choices, options)
-    }
+    settings = ("learning_rate", *options.settings)
+    taken = {name: choices[name] for name in settings if _takes(learner, name, choices, options)}
     static = [name for name, each in taken.items() if is_static(name, each)]
 
-    def checked(static: list[str], places: Any) -> checks.Checked:
-        values = tuple(
-            (name, taken[name].values[p]) for name, p in zip(static, places, strict=False)
-        )
+    def checked(static: list[str], fixed: dict[str, Any]) -> checks.Checked:
+        values = tuple((name, taken[name].values[fixed.get(name, 0)]) for name in static)
         traced = ("method", *(name for name in taken if name not in static))
         if learner.optimizer is _solved:
             plain = checks.check(dataclasses.replace(learner, optimizer=None), example, traced)
@@ -211,18 +199,14 @@ def _variants(
     for name in [name for name in static if are_integers(taken[name])]:
         # Integers are traced like any number, unless the code needs them to be Python's.
         fewer = [other for other in static if other != name]
-        try:
-            checked(fewer, itertools.repeat(0))
+        with contextlib.suppress(UsageError):
+            checked(fewer, {})
             static = fewer
-        except UsageError:
-            pass
     _check_count(math.prod(len(taken[name].values) for name in static))
+    methods = np.array(choices["method"].labels)[picked["method"]]
+    numbers = {name: np.asarray(taken[name].values, float) for name in taken if name not in static}
     for places in itertools.product(*(range(len(taken[name].values)) for name in static)):
         fixed = picked | dict(zip(static, places, strict=True))
-        methods = np.array(choices["method"].labels)[picked["method"]]
-        numbers = {
-            name: np.asarray(e.values, float) for name, e in taken.items() if name not in static
-        }
         covered = {name: np.atleast_1d(place) for name, place in fixed.items()}
         covered |= {name: np.arange(len(values)) for name, values in numbers.items()}
         constants = _descriptions(learner) | {
@@ -231,7 +215,7 @@ def _variants(
             if len(places) == 1
         }
         yield Variant(
-            checked(static, places),
+            checked(static, fixed),
             constants["batch_size"],
             constants.get("train_size"),
             options.keep,
@@ -276,7 +260,7 @@ def _descriptions(learner: Learner) -> dict[str, Any]:
 
 def _check_coverage(choices: dict[str, Choices], variants: list[Variant]) -> list[str]:
     """Refuse a setting that nothing takes. Note a trick that had to be left out."""
-    methods = choices["method"].values
+    methods, optimizers = choices["method"].values, choices["optimizer"].values
     has_trick = any(variant.learner.is_trick for variant in variants)
     if set(methods) == {TRICK}:
         if not has_trick:
@@ -284,30 +268,24 @@ def _check_coverage(choices: dict[str, Choices], variants: list[Variant]) -> lis
                 "The trick trains a single layer, and has no hidden layers. Those need a loss, "
                 "such as log."
             )
-        extras = [choices[name] for name in ("l2", "l1", "weight_decay") if name in choices]
-        if OPTIMIZERS["sgd"] not in choices["optimizer"].values or any(
-            0 not in e.values for e in extras
-        ):
+        penalties = [choices[name] for name in ("l2", "l1", "weight_decay") if name in choices]
+        if OPTIMIZERS["sgd"] not in optimizers or any(0 not in each.values for each in penalties):
             raise UsageError(
                 f"The trick has no optimizer and no penalty. Use {option('method', 'perceptron')}."
             )
-    is_solved = any(variant.is_exact for variant in variants)
-    if EXACT in choices["optimizer"].values and not is_solved and set(methods) != {TRICK}:
+    elif EXACT in optimizers and not any(variant.is_exact for variant in variants):
         raise UsageError(
             f"{option('optimizer', EXACT)} solves a single layer under {', '.join(SOLVABLE)}. "
             "Other models and losses need another optimizer."
         )
     used = {name for v in variants for name in (*v.traced, *dict(v.learner.options))}
-    for name in (
-        choices.keys() - used - {"model", "optimizer", "schedule", *SIZES, *COMMON_SETTINGS}
-    ):
+    if unused := choices.keys() - used - {*_COMPILED, *COMMON_SETTINGS}:
         raise UsageError(
-            f"{name} is neither an option of a sweep nor a parameter of its optimizer, loss, "
-            "model or probes."
+            f"{min(unused)} is neither an option of a sweep nor a parameter of its optimizer, "
+            "loss, model or probes."
         )
-    return ["The trick is left out: it has no hidden layers."] * (
-        TRICK in methods and not has_trick
-    )
+    is_left_out = TRICK in methods and not has_trick
+    return ["The trick is left out: it has no hidden layers."] if is_left_out else []
 
 
 def _check_count(variants: int) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from perceptron_jax.names import METRICS, STATUSES
 from perceptron_jax.report.text import write_csv
-from perceptron_jax.sweep.groups import Group
+from perceptron_jax.sweep.groups import REPEATS, Group
 from perceptron_jax.sweep.runs import Runs
 
 FILES = ("runs.npz", "curves.npz", "params.npz")
@@ -25,48 +25,30 @@ def write_runs(folder: Path, runs: Runs) -> None:
     write_csv(folder / "runs.csv", {n: columns.get(n, empty) for n in (*first, *runs.scalars)})
     del columns
 
-    blocks: dict[tuple[str, str], dict[int, np.ndarray]] = {}
+    # For each file and name in it, each group's rows by the number of its first run.
+    blocks: dict[str, dict[str, dict[int, np.ndarray]]] = {file: {} for file in FILES}
+    head = {f".axis/{name}": values for name, values in (runs.axes | runs.repeats).items()}
     described, count = [], 0
     for number, group in enumerate(runs.groups):
         entries = {}
         for name, array in group.arrays.items():
-            file, stored = place_of(name, group.constants.get("hidden") is not None)
-            rows = array.reshape(-1, *array.shape[4:])
-            others = blocks.get((file, stored), {}).values()
-            if any((a.ndim, a.dtype.kind) != (rows.ndim, rows.dtype.kind) for a in others):
+            file, stored = _place_of(name, "hidden" in group.constants)
+            rows, others = array.reshape(-1, *array.shape[4:]), blocks[file].get(stored, {})
+            if any((a.ndim, a.dtype.kind) != (rows.ndim, rows.dtype.kind) for a in others.values()):
                 stored += f"@{number}"
-            blocks.setdefault((file, stored), {})[count] = rows
+            blocks[file].setdefault(stored, {})[count] = rows
             entries[name] = (stored, rows.shape[1:])
-        positions = list(group.positions)
-        described.append(
-            {
-                "settings": len(group),
-                "constants": group.constants,
-                "facts": group.facts,
-                "positions": positions,
-                "arrays": entries,
-            }
-        )
+        head |= {f".positions/{number}/{name}": p for name, p in group.positions.items()}
+        about = {"settings": len(group), "constants": group.constants, "facts": group.facts}
+        described.append(about | {"positions": list(group.positions), "arrays": entries})
         count += group.arrays["status"].size
-    layout = {"axes": list(runs.axes), "statuses": STATUSES, "groups": described}
-    heads: dict[str, dict[str, Any]] = {file: {} for file in FILES}
-    heads["curves.npz"]["epochs"] = runs.epochs
-    heads["runs.npz"] = {
-        ".layout": json.dumps(layout),
-        **{f".axis/{name}": values for name, values in (runs.axes | runs.repeats).items()},
-        **{
-            f".positions/{n}/{name}": p
-            for n, g in enumerate(runs.groups)
-            for name, p in g.positions.items()
-        },
-    }
     if runs.source.scoring.worst is not None:
-        heads["runs.npz"][".worst"] = runs.source.scoring.worst
-    for file, head in heads.items():
-        own = (
-            (name, _padded(parts, count)) for (home, name), parts in blocks.items() if home == file
-        )
-        write_arrays(folder / file, head.items(), own)
+        head[".worst"] = runs.source.scoring.worst
+    layout = json.dumps({"axes": list(runs.axes), "statuses": STATUSES, "groups": described})
+    heads: Any = ({".layout": layout, **head}, {"epochs": runs.epochs}, {})
+    for file, own in zip(FILES, heads, strict=True):
+        padded = ((name, _padded(parts, count)) for name, parts in blocks[file].items())
+        write_arrays(folder / file, own.items(), padded)
 
 
 def read_runs(folder: Path, source_for: Any) -> Runs:
@@ -74,30 +56,25 @@ def read_runs(folder: Path, source_for: Any) -> Runs:
     files = {file: read_arrays(folder / file) for file in FILES}
     head = files["runs.npz"]
     layout = json.loads(head[".layout"].item())
-    repeats = {name: head[f".axis/{name}"] for name in ("dataset", "seed", "fold")}
-    head["status"] = np.array([STATUSES.index(name) for name in layout["statuses"]], np.int8)[
-        head["status"]
-    ]
+    repeats = {name: head[f".axis/{name}"] for name in REPEATS}
+    codes = np.array([STATUSES.index(name) for name in layout["statuses"]], np.int8)
+    head["status"] = codes[head["status"]]
     groups, first = [], 0
     for number, entry in enumerate(layout["groups"]):
-        shape = (entry["settings"], *map(len, repeats.values()))
+        shape, arrays = (entry["settings"], *map(len, repeats.values())), {}
         rows = slice(first, first := first + int(np.prod(shape)))
-        arrays = {
-            name: files[place_of(name, False)[0]][stored][(rows, *map(slice, own))].reshape(
-                *shape, *own
-            )
-            for name, (stored, own) in entry["arrays"].items()
-        }
+        for name, (stored, own) in entry["arrays"].items():
+            padded = files[_place_of(name, False)[0]][stored]
+            arrays[name] = padded[rows, *map(slice, own)].reshape(*shape, *own)
         positions = {name: head[f".positions/{number}/{name}"] for name in entry["positions"]}
         groups.append(Group(entry["constants"], positions, arrays, entry["facts"]))
     _check_length(folder / "runs.csv", first)
     axes = {name: head[f".axis/{name}"] for name in layout["axes"]}
-    return Runs(
-        axes, files["curves.npz"]["epochs"], repeats, groups, source_for(head.get(".worst"))
-    )
+    source = source_for(head.get(".worst"))
+    return Runs(axes, files["curves.npz"]["epochs"], repeats, groups, source)
 
 
-def place_of(name: str, is_perceptron: bool) -> tuple[str, str]:
+def _place_of(name: str, is_perceptron: bool) -> tuple[str, str]:
     """The file that holds an array, and its name there."""
     head, _, rest = name.partition("/")
     if head == "params":

@@ -24,7 +24,7 @@ from perceptron_jax.sweep.store.arrays import read_arrays
 
 _TEXT = ("method", "hidden", "activation", "optimizer")
 _NUMBERS = ("batch_size", "learning_rate", "l2", "l1", "init_scale", "momentum")
-AXES = (*_TEXT, *_NUMBERS)
+_AXES = (*_TEXT, *_NUMBERS)
 # The axes from the slowest to the fastest, within a group of methods that were trained together.
 _NESTING = ("hidden", "optimizer", "batch_size", "activation", "method", *_NUMBERS[1:])
 _PREFERENCE = {"log": 0, "softmax": 0, "hinge": 1, "mse": 1, "perceptron": 2, "trick": 3}
@@ -49,11 +49,11 @@ def read_runs(folder: Path, summary: dict[str, Any], source: Any) -> Runs:
     shape = (len(columns["seed"]), 1, *columns["seed"].shape[1:])
     names, codes = np.unique(columns["status"], return_inverse=True)
     columns["status"] = np.array([STATUSES.index(name) for name in names], np.int8)[codes]
-    arrays = {
-        n: columns[n].reshape(shape) for n in ("status", "epochs_run", *METRICS) if n in columns
-    }
+    results = [name for name in ("status", "epochs_run", *METRICS) if name in columns]
+    arrays = {name: columns[name].reshape(shape) for name in results}
     arrays |= {f"curves/{name}": curve.reshape(*shape, -1) for name, curve in curves.items()}
-    settings = {name: columns[name][:, 0, 0] for name in AXES}
+    params = {name: array.reshape(*shape, *array.shape[1:]) for name, array in params.items()}
+    settings = {name: columns[name][:, 0, 0] for name in _AXES}
     settings["model"] = settings["hidden"]
     if len(set(settings["activation"]) - {"none"}) > 1:
         named = np.char.add(np.char.add(settings["hidden"], " "), settings["activation"])
@@ -67,10 +67,8 @@ def read_runs(folder: Path, summary: dict[str, Any], source: Any) -> Runs:
     axes, positions = {}, {}
     for name, taken in takes.items():
         if taken.any() and len((numbered := group([settings[name][taken]]))[1]) > 1:
-            axes[name], positions[name] = (
-                settings[name][taken][numbered[1]],
-                np.full(len(taken), -1),
-            )
+            axes[name] = settings[name][taken][numbered[1]]
+            positions[name] = np.full(len(taken), -1)
             positions[name][taken] = numbered[0]
 
     groups = []
@@ -80,26 +78,17 @@ def read_runs(folder: Path, summary: dict[str, Any], source: Any) -> Runs:
         hidden = [int(width) for width in settings["hidden"][first].split("x") if width != "0"]
         widths, weights = [summary["data"]["features"], *hidden, outputs[first]], 0
         for depth, (fan_in, fan_out) in enumerate(itertools.pairwise(widths)):
-            w, b = (
-                params[f"{k}{depth}"].reshape(*shape, *params[f"{k}{depth}"].shape[1:])
-                for k in "wb"
-            )
-            own[f"params/{depth}/b"] = b[first:end, ..., :fan_out]
-            own[f"params/{depth}/w"] = w[first:end, ..., :fan_out, :fan_in]
+            own[f"params/{depth}/b"] = params[f"b{depth}"][first:end, ..., :fan_out]
+            own[f"params/{depth}/w"] = params[f"w{depth}"][first:end, ..., :fan_out, :fan_in]
             weights += (fan_in + 1) * fan_out
         facts = {"weights": weights, "preference": _PREFERENCE, "contends": True}
         facts["seeds_differ"] = bool(np.ptp(own["train_loss"], axis=2).any())
         taken_here = {name: p[first:end] for name, p in positions.items() if p[first] >= 0}
         constants = {name: column[first].item() for name, column in settings.items()}
         groups.append(Group(constants, taken_here, own, facts))
-    repeats = {
-        "dataset": np.arange(1),
-        "seed": columns["seed"][0, :, 0],
-        "fold": np.arange(shape[3]),
-    }
-    axes |= {
-        name: repeats[name] for name in ("seed", "fold")[: 1 + bool(summary["sweep"]["folds"])]
-    }
+    seeds, folds = columns["seed"][0, :, 0], np.arange(shape[3])
+    axes |= {"seed": seeds, "fold": folds} if summary["sweep"]["folds"] else {"seed": seeds}
+    repeats = {"dataset": np.arange(1), "seed": seeds, "fold": folds}
     return Runs(axes, epochs, repeats, groups, source)
 
 
@@ -113,7 +102,7 @@ def _read_columns(
         raise ValueError(f"runs.csv has {len(rows):,} of the sweep's {sweep['runs']:,} runs")
     for order in _orders(folder, rows, summary["data"]["classes"]):
         block = rows[order].reshape(-1, sweep["seeds"], max(sweep["folds"], 1))
-        is_block = all((block[name] == block[name][:, :1, :1]).all() for name in AXES)
+        is_block = all((block[name] == block[name][:, :1, :1]).all() for name in _AXES)
         if is_block and all(_agree(block[name].ravel(), curves[name][:, -1]) for name in curves):
             kinds = dict.fromkeys(_TEXT, str) | dict.fromkeys(("batch_size", "seed"), int)
             kinds |= {"epochs_run": int, "status": str}

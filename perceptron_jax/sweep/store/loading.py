@@ -36,12 +36,8 @@ class Saved:
 
     @property
     def classes(self) -> np.ndarray:
-        predictor = self.findings.predictor
-        return (
-            predictor.labels
-            if predictor
-            else np.array(self.findings.summary["data"]["class_names"])
-        )
+        summary, predictor, *_ = self.findings
+        return predictor.labels if predictor else np.array(summary["data"]["class_names"])
 
     def unchanged_folder(self) -> Path:
         """The folder, for what was not loaded from it. It must still hold these runs."""
@@ -64,13 +60,9 @@ class Saved:
 
         call, state = _read_state(self.unchanged_folder())
         again = self.again | changes
-        totals: dict[str, Any] = {
-            name: again.pop(name) for name in ("epochs", "seeds") if name in again
-        }
+        totals = {name: again.pop(name) for name in again.keys() & {"epochs", "seeds"}}
         if "x" not in again:
-            raise UsageError(
-                "A results folder holds no data. Give it again: extend(..., x=x, y=y)."
-            )
+            raise UsageError("A results folder holds no data. Give it again: extend(x=x, y=y).")
         sweep = plan_sweep(**call | again)
         if saving.fingerprints(sweep)[1] != self.findings.summary["lineage"]:
             raise UsageError(
@@ -96,13 +88,8 @@ def load(folder: str | PathLike[str], **again: Any) -> Runs:
         findings = Findings(summary, predictor, None, arrays.read_arrays(path / "view.npz"))
 
         def source(worst: np.ndarray | None) -> Saved:
-            sweep = summary["sweep"]
-            return Saved(
-                path,
-                findings,
-                Scoring(sweep["metric"], sweep.get("rank_by", "score"), worst),
-                again,
-            )
+            metric, rank_by = summary["sweep"]["metric"], summary["sweep"].get("rank_by", "score")
+            return Saved(path, findings, Scoring(metric, rank_by, worst), again)
 
         if summary["format_version"] == 1:
             return format1.read_runs(path, summary, source(None))

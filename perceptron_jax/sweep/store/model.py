@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from perceptron_jax.data import Scaling, Schema
-from perceptron_jax.errors import UsageError
+from perceptron_jax.errors import UsageError, naming
+from perceptron_jax.sweep.groups import flatten
 from perceptron_jax.sweep.predictor import Forward, Member, Predictor, shipped_forward
 from perceptron_jax.sweep.store.arrays import read_arrays, weight_name, write_arrays
 
@@ -35,9 +36,7 @@ def describe(predictor: Predictor, folder: Path) -> dict[str, Any]:
     if not is_inline:
         write_arrays(folder / "model.npz", arrays.items())
     labels = predictor.labels.tolist()
-    scaling = scalings[0] and Scaling(
-        *(stacked(each).tolist() for each in zip(*scalings, strict=True))
-    )
+    fields = scalings[0] and zip(Scaling._fields, zip(*scalings, strict=True), strict=True)
     return {
         "setting": predictor.setting,
         "classes": predictor.schema.classes,
@@ -48,7 +47,7 @@ def describe(predictor: Predictor, folder: Path) -> dict[str, Any]:
         "members": len(members),
         "schema": predictor.schema.to_json(),
         "example": predictor.example,
-        "scaling": scaling and scaling._asdict(),
+        "scaling": fields and {name: stacked(each).tolist() for name, each in fields},
         "target_shift": stacked(shifts).tolist(),
         "target_scale": stacked(scales).tolist(),
         "weights": {name: a.tolist() for name, a in arrays.items()} if is_inline else None,
@@ -59,6 +58,7 @@ def describe(predictor: Predictor, folder: Path) -> dict[str, Any]:
 def read(folder: Path, content: dict[str, Any], again: dict[str, Any]) -> Predictor:
     """From the `content` of a `model.json`. `again` has the code of a model of the user's own."""
     arrays, model = content["weights"] or read_arrays(folder / "model.npz"), content["model"]
+    fields = content["scaling"]
     count, is_perceptron = content.get("members", 1), model["name"] == "perceptron"
 
     def member(place: int) -> Member:
@@ -70,9 +70,7 @@ def read(folder: Path, content: dict[str, Any], again: dict[str, Any]) -> Predic
             f"{name[1:]}/{name[0]}" if is_perceptron else name.strip("/"): own(array, None)
             for name, array in arrays.items()
         }
-        scaling = content["scaling"] and Scaling(
-            **{n: own(a) for n, a in content["scaling"].items()}
-        )
+        scaling = fields and Scaling(**{name: own(values) for name, values in fields.items()})
         shift, scale = own(content["target_shift"]), own(content["target_scale"])
         return Member(weights, scaling, shift, float(scale))
 
@@ -95,29 +93,23 @@ def _with_code(predictor: Predictor, check: np.ndarray, again: dict[str, Any]) -
     from perceptron_jax.core.learner import keywords
     from perceptron_jax.core.models import specialised
     from perceptron_jax.engine.keys import to_raw
-    from perceptron_jax.errors import naming
-    from perceptron_jax.sweep.groups import flatten
 
     model, weights = again["model"], predictor.members[0].weights
     if isinstance(model, dict):
         model = model.get(predictor.setting["model"])
-    settings = predictor.model["arguments"]  # One that was not a number was saved by its name.
-    settings = settings | {
-        n: again[n] for n in settings if isinstance(settings[n], str) and n in again
-    }
+    saved = predictor.model["arguments"]  # One that was not a number was saved by its name.
+    settings = {n: again.get(n, v) if isinstance(v, str) else v for n, v in saved.items()}
     with naming(f"The model that was given for {predictor.setting['model']!r}"):
         model = specialised(model, jax.ShapeDtypeStruct(*_example(predictor)))
         given = {name: settings[name] for name in keywords(model.init, 3) & settings.keys()}
         sizes = (len(predictor.schema.feature_names), check.shape[1])
         shapes = jax.eval_shape(lambda: to_raw(model.init(jax.random.key(0), *sizes, **given)))
         leaves, structure = flatten("", shapes)
-        if [(n.strip("/"), np.shape(a)) for n, a in leaves.items()] == [
-            (n, a.shape) for n, a in weights.items()
-        ]:
+        outline = [(name.strip("/"), np.shape(leaf)) for name, leaf in leaves.items()]
+        if outline == [(name, array.shape) for name, array in weights.items()]:
             dtype = np.result_type(*(a for a in weights.values() if a.dtype.kind == "f")).name
-            predictor = dataclasses.replace(
-                predictor, forward=Forward(model, structure, settings, dtype)
-            )
+            forward = Forward(model, structure, settings, dtype)
+            predictor = dataclasses.replace(predictor, forward=forward)
             found, size = _sample_scores(predictor), np.abs(check).max()
             if found.shape == check.shape and np.allclose(found, check, 1e-2, 1e-3 * size):
                 return predictor

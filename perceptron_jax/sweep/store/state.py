@@ -1,5 +1,6 @@
 """`state.npz`: what lets a saved sweep be extended. It holds the call, and the last states."""
 
+import contextlib
 import dataclasses
 import json
 from collections.abc import Mapping
@@ -20,11 +21,9 @@ _NEVER_SAVED = ("weights", "validation", "test", "devices", "layout")
 def write(path: Path, sweep: Sweep) -> None:
     call = {}
     for name, value in (sweep.options.keywords | sweep.options.settings).items():
-        try:
-            if name not in _NEVER_SAVED and (name != "folds" or np.ndim(value) == 0):
+        if name not in _NEVER_SAVED and (name != "folds" or np.ndim(value) == 0):
+            with contextlib.suppress(TypeError, ValueError):  # The user must give code again.
                 call[name] = json.loads(json.dumps(value, default=_plain))
-        except (TypeError, ValueError):  # It is code, which the user must give again.
-            pass
     arrays, batches = {}, []
     for batch, (seeds, snapshots) in enumerate(sweep.state.batches):
         arrays[f"{batch}/seeds"] = seeds
@@ -44,18 +43,14 @@ def read(path: Path) -> tuple[dict[str, Any], State]:
     head = json.loads(arrays[".layout"].item(), object_hook=_revived)
 
     def snapshot(prefix: str, shape: str, waves: int, leaves: int) -> Snapshot:
-        each = [
-            [arrays[f"{prefix}/{place}"][wave] for place in range(leaves)] for wave in range(waves)
-        ]
+        stacks = [arrays[f"{prefix}/{place}"] for place in range(leaves)]
+        each = [[stack[wave] for stack in stacks] for wave in range(waves)]
         return Snapshot(shape, arrays[f"{prefix}/points"], each)
 
-    batches = [
-        (
-            arrays[f"{batch}/seeds"],
-            [s and snapshot(f"{batch}/{n}", *s) for n, s in enumerate(sizes)],
-        )
-        for batch, sizes in enumerate(head["batches"])
-    ]
+    batches = []
+    for batch, sizes in enumerate(head["batches"]):
+        snapshots = [size and snapshot(f"{batch}/{n}", *size) for n, size in enumerate(sizes)]
+        batches.append((arrays[f"{batch}/seeds"], snapshots))
     return head["call"], State(head["epochs"], batches)
 
 
