@@ -91,6 +91,10 @@ class Sweep:
     def classes(self) -> np.ndarray:
         return self.design.examples.labels
 
+    @property
+    def is_union(self) -> bool:
+        return bool(self.options.grids)
+
     @functools.cached_property
     def scoring(self) -> Scoring:
         design = self.design
