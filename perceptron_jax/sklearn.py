@@ -19,13 +19,13 @@ class _SweepEstimator(BaseEstimator):
     Args:
         folds: of the cross-validation that chooses between them.
         network: whether to try the network.
-        random_state: the first seed of the network.
+        random_state: the first seed of the network, or a `RandomState` that draws it.
 
     Attributes:
         best_: the winner and its expected score, as `Runs.best`.
     """
 
-    def __init__(self, folds: int = 5, network: bool = True, random_state: int | None = 0) -> None:
+    def __init__(self, folds: int = 5, network: bool = True, random_state: Any = 0) -> None:
         self.folds, self.network, self.random_state = folds, network, random_state
 
     def _fit(self, x: np.ndarray, y: np.ndarray, task: str) -> Self:
@@ -33,7 +33,9 @@ class _SweepEstimator(BaseEstimator):
         dataset = data.load((x - self._centre, y), task=task)
         has_folds = assign_folds(dataset, self.folds) is not None
         keywords = default_sweep(dataset, held_out=has_folds, network=self.network, lesson=())
-        keywords["seeds"] = np.arange(keywords["seeds"]) + (self.random_state or 0)
+        seed = self.random_state or 0
+        seed = seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed
+        keywords["seeds"] = np.arange(keywords["seeds"]) + seed
         runs = pj.run_sweep(dataset, folds=self.folds, scale="standard", eval_every=0, **keywords)
         self.best_, predictor = runs.best, runs.findings.predictor
         if predictor is None:

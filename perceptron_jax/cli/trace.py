@@ -11,6 +11,9 @@ from perceptron_jax.sweep.trace import trace_updates
 from perceptron_jax.sweep.training import Sweep
 
 _SHOWN = 12
+# Metrics and probes are not traced, but they may be all that takes one of the settings.
+_SHARED = ("epochs", "order", "dtype", "metrics", "probes")
+_FEATURES = {"standard": ", on standardised features", "robust": ", on scaled features", "none": ""}
 
 
 def check_traceable(sweep: Sweep) -> None:
@@ -53,7 +56,7 @@ def write_trace(folder: Path, sweep: Sweep, runs: Runs, style: str | None) -> tu
         batch_size=variant.batch_size,
         task=dataset.task,
         weights=None if design.weights is None else design.weights[: len(y)],
-        **{name: getattr(options, name) for name in ("epochs", "order", "dtype")},
+        **{name: getattr(options, name) for name in _SHARED},
         **{name: run[name] for name in variant.traced if name != "method"},
         **dict(learner.options),
     )
@@ -75,7 +78,7 @@ def write_trace(folder: Path, sweep: Sweep, runs: Runs, style: str | None) -> tu
     rows = [[f"{c:.5g}" if isinstance(c, float) else str(c) for c in cells] for cells in lines]
     caption = (
         f"The line after each update of {run['method']} at rate {run['learning_rate']:g}, seed "
-        f"{run['seed']}{', on standardised features' if options.scale == 'standard' else ''}. "
+        f"{run['seed']}{_FEATURES[options.scale]}. "
         f"trace.csv has {'the first' if trace.truncated else 'all'} {len(trace.row):,} updates."
     )
     return plain_table(list(columns), rows), caption

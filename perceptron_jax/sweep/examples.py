@@ -132,12 +132,10 @@ def _task(y: np.ndarray, options: Options) -> str:
 
 
 def _read_frame(x: Any, y: Any, options: Options) -> tuple[Dataset, np.ndarray, int]:
-    names = list(x if isinstance(x, Mapping) else getattr(x, "column_names", None) or x.columns)
+    names = _column_names(x)
     target = y if isinstance(y, str) else str(getattr(y, "name", None) or "y")
     if isinstance(y, str):
-        if y not in names:
-            raise UsageError(f"The data frame has no column {y!r}.")
-        y, names = x[y], [name for name in names if name != y]
+        y, names = _column(x, y), [name for name in names if name != y]
     columns, y = {str(name): np.asarray(x[name]) for name in names}, arrays.targets(y)
     if any(y.shape != column.shape for column in columns.values()):
         raise UsageError(
@@ -152,6 +150,17 @@ def _read_frame(x: Any, y: Any, options: Options) -> tuple[Dataset, np.ndarray, 
     positions = np.arange(len(y))[kept][dataset.source_rows - 1]
     first_rows = np.unique(dataset.y, return_index=True)[1][: len(dataset.classes)]
     return dataclasses.replace(dataset, source_rows=positions + 1), y[positions[first_rows]], len(y)
+
+
+def _column_names(frame: Any) -> list[Any]:
+    names = frame if isinstance(frame, Mapping) else getattr(frame, "column_names", None)
+    return list(frame.columns if names is None else names)
+
+
+def _column(frame: Any, name: str) -> Any:
+    if not is_frame(frame) or name not in _column_names(frame):
+        raise UsageError(f"The data frame has no column {name!r}.")
+    return frame[name]
 
 
 def _from_arrays(
@@ -189,6 +198,8 @@ def _read_like(examples: Examples, name: str, options: Options) -> Dataset | Non
         raise UsageError(f"{name} must be a pair (x, y).")
     if examples.is_table or is_frame(given[0]):
         x, y = given
+        if isinstance(y, str) and y != train.target_name:
+            y = _column(x, y)
         source = x if isinstance(y, str) else (x, arrays.targets(y))
         return data.load_like(train.schema, source, options.dtype)
     pair, given = [], (arrays.dense(name, given[0]), arrays.targets(given[1]))

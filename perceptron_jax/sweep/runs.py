@@ -92,7 +92,10 @@ class Runs:
         return choose("axis", name, {name: place for place, name in enumerate(self.axes)})
 
     def sel(self, **values: Any) -> "Runs":
-        """The runs at these values of their axes. One value drops its axis, and a list keeps it."""
+        """The runs at these values of their axes. One value drops its axis, and a list keeps it.
+
+        Where grids were joined, the other axes lose the values that none of these runs has.
+        """
         axes, repeats, groups = dict(self.axes), dict(self.repeats), self.groups
         for name, value in values.items():
             known = choose("axis", name, axes)
@@ -105,10 +108,15 @@ class Runs:
             else:
                 narrowed = (_narrow(g, name, known, places, np.ndim(value) > 0) for g in groups)
                 if not (groups := [group for group in narrowed if len(group)]):
-                    raise UsageError("No run has these settings: the trick is a single layer.")
+                    raise UsageError("No run has all these values; runs.table() lists the runs.")
             axes[name] = known[places]
             if np.ndim(value) == 0:
                 del axes[name]
+        for name in axes.keys() - values.keys() if self.source.is_union else ():
+            if taken := [g.positions[name] for g in groups if name in g.positions]:
+                places = np.unique(np.concatenate(taken))
+                groups = [_narrow(g, name, axes[name], places, True) for g in groups]
+                axes[name] = axes[name][places]
         return Runs(axes, self.epochs, repeats, groups, self.source, self.is_whole and not values)
 
     @functools.cached_property
@@ -139,7 +147,8 @@ class Runs:
         """The final values and the curves as an `xarray.Dataset`, which needs xarray."""
         import xarray
 
-        variables = {name: (list(self.axes), getattr(self, name)) for name in self.scalars}
+        variables = {name: (list(self.axes), self.array(name)) for name in self.scalars}
+        variables["status"] = (list(self.axes), self.status)
         for name in self.groups[0].names("curves"):
             if name.count("/") == 1:
                 array, label = self.array(name), f"{name.removeprefix('curves/')}_curve"

@@ -1,5 +1,6 @@
 """Reading the sizes and other settings of a sweep, and telling which of them can be traced."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,8 @@ def read_settings(options: Options) -> dict[str, Choices]:
         each = found[name] = _choices(name, values)
         if not is_static(name, each):
             _check_numbers(name, values, options.dtype)
+        elif not all(isinstance(value, Hashable) for value in values):
+            raise UsageError(f"{name} must be hashable. Or bind it with functools.partial.")
     return found
 
 

@@ -150,6 +150,12 @@ def test_a_trace_of_the_tutorials_step(sweep):
     assert Path("out/figures/trace.gif").read_bytes().startswith(b"GIF")
 
 
+def test_a_trace_allows_a_setting_that_only_a_metric_takes(sweep):
+    Path("own.py").write_text("def sure(scores, y, least=1.0): return abs(scores).max() > least")
+    sweep("--data=placement --trace --epochs=1 --metrics=own.py:sure --set=least=0.5")
+    assert sorted(pd.read_csv("out/trace.csv").row) == [1, 2, 3, 4]
+
+
 def test_a_default_in_the_help_is_the_flags_value_unless_it_depends_on_the_data():
     values = COMMAND.parse([])
     assert (values["data"], values["first_seed"], values["split"]) == ("xor", 0, "auto")

@@ -1,11 +1,17 @@
 """Features that meet: several grids, balanced classes with held-out rows, and loaded runs."""
 
+import dataclasses
+
+import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import metrics
 
 import perceptron_jax as pj
 from perceptron_jax.sklearn import SweepRegressor
+from perceptron_jax.sweep.run import plan_sweep
+from perceptron_jax.sweep.store.saving import fingerprints
 
 QUICK = {"method": "mse", "epochs": 20}
 
@@ -29,6 +35,54 @@ def test_a_grid_without_a_penalty_has_a_place_of_its_own(table, plain):
 def test_grids_that_would_hide_each_other_are_refused(table, grids, message):
     with pytest.raises(pj.UsageError, match=message):
         pj.run_sweep(*table, grids=grids, **QUICK)
+
+
+def test_a_selection_from_joined_grids_keeps_only_the_values_that_it_has(table, tmp_path):
+    grids = [{"l2": 0.5, "learning_rate": [0.1, 0.01]}, {"l2": 1, "learning_rate": [0.2, 0.01]}]
+    runs = pj.run_sweep(*table, grids=grids, out=tmp_path, figures=False, **QUICK)
+    assert runs.axes["learning_rate"].tolist() == [0.1, 0.01, 0.2]
+    for part in (runs.sel(l2=1), pj.load(tmp_path).sel(l2=1)):
+        assert part.axes["learning_rate"].tolist() == [0.01, 0.2]
+        np.testing.assert_array_equal(part.train_loss, runs.train_loss[1:, 1])
+    assert runs.sel(l2=1, learning_rate=[0.1, 0.2]).status[0] == "skipped"
+
+
+def test_other_rows_of_one_loaded_table_make_another_sweep():
+    moons, half = pj.data.load("moons"), np.arange(300) < 150
+    plans = [plan_sweep(moons, weights=weights) for weights in (None, half, ~half)]
+    plans += [plan_sweep(dataclasses.replace(moons, x=moons.x**2))]
+    assert len({fingerprints(plan) for plan in plans}) == 4
+    assert fingerprints(plan_sweep(pj.data.load("moons"))) == fingerprints(plans[0])
+
+
+def test_held_out_rows_take_their_target_from_the_column_that_is_named(table):
+    frame = pd.DataFrame({"a": table[0][:, 0], "y": table[1]})
+    for other in (frame.assign(later=-table[1]), frame.assign(later=-table[1]).drop(columns="y")):
+        plan = plan_sweep(frame, "y", validation=(other, "later"), test=(frame, "y"), **QUICK)
+        np.testing.assert_allclose(plan.design.examples.validation.y, -table[1])
+        np.testing.assert_allclose(plan.design.examples.test.y, table[1])
+    with pytest.raises(pj.UsageError, match="no column 'absent'"):
+        plan_sweep(frame, "y", validation=(frame, "absent"), **QUICK)
+
+
+def test_a_setting_may_be_a_tuple_and_a_probe_may_share_a_name_with_a_method(table, tmp_path):
+    def clipped(score, target, ends=(-1, 1)):
+        return jnp.clip(score - target, *ends) ** 2
+
+    options = {"method": clipped, "task": "regression", "probes": {"rows": "weight_norm"}}
+    runs = pj.run_sweep(*table, ends=[(-9, 9)], epochs=2, out=tmp_path, figures=False, **options)
+    np.testing.assert_array_equal(runs.to_xarray()["rows"], runs.curves.rows[..., -1])
+    longer = pj.load(tmp_path).extend(epochs=4, x=table[0], y=table[1], method=clipped)
+    np.testing.assert_array_equal(longer.train_loss, runs.extend(epochs=4).train_loss)
+    with pytest.raises(pj.UsageError, match="ends must be hashable"):
+        plan_sweep(*table, ends={"low": -1}, **options)
+    with pytest.raises(pj.UsageError, match="cannot name a probe"):
+        plan_sweep(*table, probes={"held_out": "weight_norm"}, **QUICK)
+
+
+def test_an_estimator_takes_a_random_state(table):
+    model = SweepRegressor(folds=0, random_state=np.random.RandomState(3)).fit(*table)
+    assert model.best_["seed"] == np.random.RandomState(3).randint(2**31)
 
 
 def test_training_and_validation_rows_are_each_balanced_by_their_own_classes():

@@ -39,6 +39,10 @@ class Saved:
         summary, predictor, *_ = self.findings
         return predictor.labels if predictor else np.array(summary["data"]["class_names"])
 
+    @property
+    def is_union(self) -> bool:
+        return self.findings.summary["sweep"].get("is_union", False)
+
     def unchanged_folder(self) -> Path:
         """The folder, for what was not loaded from it. It must still hold these runs."""
         if read_summary(self.folder)["fingerprint"] != self.findings.summary["fingerprint"]:

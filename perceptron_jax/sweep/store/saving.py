@@ -31,7 +31,7 @@ def fingerprints(sweep: Sweep) -> tuple[str, str]:
     is equal when they differ by their epochs and seeds alone."""
     options, design, examples = sweep.options, sweep.design, sweep.design.examples
     rows = [
-        each and (each.sha256 or (each.x, each.y), each.weights, each.feature_names, each.classes)
+        each and (each.x, each.y, each.weights, each.source_rows, each.feature_names, each.classes)
         for each in (examples.train, examples.validation, examples.test)
     ]
     names = ("order", "stop_early", "class_weight", "scale", "rank_by", "prune", "inseparable")
