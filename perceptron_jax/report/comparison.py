@@ -58,33 +58,31 @@ def quantity(runs: "Runs", metric: str) -> str:
     return f"{rows} {name}" if rows and kind else metric.replace("_", " ")
 
 
+def by_seed(runs: "Runs", metric: str) -> np.ndarray:
+    """[settings, seeds]: the mean over folds, or NaN where a run diverged."""
+    diverged = runs.by_setting("status") == DIVERGED
+    return np.where(diverged, np.nan, runs.by_setting(metric)).mean(2, float)
+
+
 def compare(runs: "Runs", keys: list[str], metric: str | None) -> Comparison:
     for key in keys:
         choose("axis", key, runs.settings)
     metric = metric or ranking.default_metric(runs)
     choose("metric", metric, dict.fromkeys(runs.scalars[1:]))
-    ranked, by_seed = ranking.rank_runs(runs, metric), None
-    chooser = ranking.criterion(runs, metric)[0]
-    if metric != chooser or not metric.endswith("_score"):
-        diverged = runs.by_setting("status") == DIVERGED
-        by_seed = np.where(diverged, np.nan, runs.by_setting(metric)).mean(2, float)
-    records = [record for _, record in families.compare(runs, keys, ranked, by_seed)]
+    ranked, chooser = ranking.rank_runs(runs, metric), ranking.criterion(runs, metric)[0]
+    is_ranked = metric == chooser and metric.endswith("_score")
+    compared = ranked.by_seed if is_ranked else by_seed(runs, metric)
+    records = [record for _, record in families.compare(runs, keys, ranked, compared)]
     tuned = [n for n in runs.settings if n not in keys and len(runs.axes.get(n, ())) > 1]
     rows = []
     for place, record in enumerate(records):
         is_edge = bool({"lowest", "highest"} & set(record["rate_cautions"]))
         record["at_edge"] = is_edge = is_edge and "learning_rate" in tuned
         marks = {"learning_rate": _EDGE * is_edge}
-        rows.append(
-            [
-                *(verdict.number(record[name]) + marks.get(name, "") for name in (*keys, *tuned)),
-                _with_interval(record["score"], record["interval"], ""),
-                _with_interval(record["difference"], record["difference_interval"], "+")
-                if place
-                else "leader",
-                f"{record['failed']:.0%}",
-            ]
-        )
+        cells = [verdict.number(record[name]) + marks.get(name, "") for name in (*keys, *tuned)]
+        score = _with_interval(record["score"], record["interval"], "")
+        gap = _with_interval(record["difference"], record["difference_interval"], "+")
+        rows.append([*cells, score, gap if place else "leader", f"{record['failed']:.0%}"])
     seeds = len(runs.repeats["seed"])
     caption = (
         f"Each at its best setting by {quantity(runs, chooser)}, which is not corrected for that "
@@ -94,9 +92,8 @@ def compare(runs: "Runs", keys: list[str], metric: str | None) -> Comparison:
     if any(record["at_edge"] for record in records):
         caption += f" {_EDGE} The best rate is at the edge of the grid."
     best = [f"best {name.removeprefix('learning_')}" for name in tuned]
-    return Comparison(
-        records, [*keys, *best, quantity(runs, metric), "against leader", "failed"], rows, caption
-    )
+    header = [*keys, *best, quantity(runs, metric), "against leader", "failed"]
+    return Comparison(records, header, rows, caption)
 
 
 def leaderboard(runs: "Runs", most: int = 10) -> str:
@@ -119,10 +116,6 @@ def _with_interval(mean: float, interval: Any, sign: str) -> str:
     """Four decimals, or three significant digits for a number that they would not suit."""
     if not np.isfinite(mean):
         return "–"
-    form = (
-        ".4f"
-        if mean == 0 or 1e-3 <= abs(mean) < 1e4 or (sign and abs(mean) < 1e-3 and abs(mean) >= 1e-4)
-        else ".3g"
-    )
+    form = ".4f" if mean == 0 or (1e-4 if sign else 1e-3) <= abs(mean) < 1e4 else ".3g"
     reach = "" if interval is None else f" ± {(interval[1] - interval[0]) / 2:{form}}"
     return f"{mean:{sign}z{form}}{reach}"

@@ -24,15 +24,9 @@ _CAUTIONS = {
 }
 
 
-def score_name(summary: Summary) -> str:
-    sweep = summary["sweep"]
-    rows = "held-out" if sweep["folds"] or sweep.get("validation_rows") else "training"
-    return f"{rows} {sweep['metric']}"
-
-
 def ranking_table(summary: Summary) -> Table:
-    axes = ["method", _network_column(summary), "learning_rate"]
-    axes += [name for name in summary["sweep"]["swept"] if name not in (*axes, "model")]
+    sweep, axes = summary["sweep"], ["method", _network_column(summary), "learning_rate"]
+    axes += [name for name in sweep["swept"] if name not in (*axes, "model")]
     rows = [
         [
             str(place),
@@ -43,7 +37,8 @@ def ranking_table(summary: Summary) -> Table:
         ]
         for place, record in enumerate(summary["ranking"], 1)
     ]
-    return ["rank", *axes, score_name(summary), "seed sd", "status"], rows
+    scored = "held-out" if sweep["folds"] or sweep.get("validation_rows") else "training"
+    return ["rank", *axes, f"{scored} {sweep['metric']}", "seed sd", "status"], rows
 
 
 def family_table(summary: Summary) -> Table:
@@ -57,13 +52,9 @@ def family_table(summary: Summary) -> Table:
         if interval := record["difference_interval"]:
             gap += f" ± {(interval[1] - interval[0]) / 2:.3f}"
         steps = record["steps_to_target"]
-        rows.append(
-            [
-                *(number(record[name] or None) for name in (*axes, "learning_rate")),
-                *(_score(record["score"], 4), gap, "–" if steps is None else str(steps)),
-                *(f"{record['failed']:.0%}", statuses(record["statuses"], most=2)),
-            ]
-        )
+        row = [number(record[name] or None) for name in (*axes, "learning_rate")]
+        row += [_score(record["score"], 4), gap, "–" if steps is None else str(steps)]
+        rows.append([*row, f"{record['failed']:.0%}", statuses(record["statuses"], most=2)])
     return [*header, "commonest status"], rows
 
 
@@ -86,12 +77,10 @@ def sentences(summary: Summary, brief: bool = False) -> list[str]:
     """The verdict, most important first. If `brief`, the answer and its cautions alone."""
     sweep, lines = summary["sweep"], []
     if summary["best"] is None:
-        remedy = (
-            f", or use {option('scale', 'standard')}" if sweep["shared"]["scale"] == "none" else ""
-        )
-        lines.append(
-            f"No winner: runs diverged at every setting. Lower {option('learning_rate')}{remedy}."
-        )
+        remedy = f"Lower {option('learning_rate')}"
+        if sweep["shared"]["scale"] == "none":
+            remedy += f", or use {option('scale', 'standard')}"
+        lines.append(f"No winner: runs diverged at every setting. {remedy}.")
         lines += _oddities(summary["data"])
     else:
         lines += _winner(summary)
@@ -190,11 +179,8 @@ def _network(summary: Summary) -> list[str]:
 
 
 def _near_baseline(best: Summary, is_worse: bool) -> str:
-    fact = (
-        "Even the winner is worse than the baseline"
-        if is_worse
-        else "That interval reaches the baseline"
-    )
+    fact = "Even the winner is worse than" if is_worse else "That interval reaches"
+    fact += " the baseline"
     if "auc" in best:
         return f"{fact}, but the model does rank the classes: its AUC is {best['auc']:.3f}."
     return f"{fact}." if is_worse else f"{fact}: the winner may have learned nothing."
@@ -226,15 +212,12 @@ def _split(split: Summary | None, drifts: bool) -> list[str]:
 def _causes(best: Summary, data: Summary) -> list[str]:
     lines = []
     if leaks := best.get("leaks"):
-        subject = (
-            f"The column {leaks[0]} alone"
-            if len(leaks) == 1
-            else f"Each of the columns {', '.join(leaks)}"
-        )
-        remedy = option("ignore", leaks[0] if len(leaks) == 1 else None)
+        subject, only = f"Each of the columns {', '.join(leaks)}", None
+        if len(leaks) == 1:
+            subject, only = f"The column {leaks[0]} alone", leaks[0]
         lines.append(
             f"{subject} gives {data['target']} away. If it would not be known when you predict, "
-            f"the score means nothing: leave it out with {remedy}."
+            f"the score means nothing: leave it out with {option('ignore', only)}."
         )
     if imbalance := best.get("imbalance"):
         lines.append(
@@ -293,11 +276,10 @@ def _separability(data: Summary) -> list[str]:
     if data["separable"] is None:
         return ["Whether the classes are linearly separable was not decided."]
     if data["separable"]:
-        margin = data["margin"]
-        size = (
-            "" if margin is None else f", with a widest margin of {margin:.3g} in the data's units"
-        )
-        return [f"The classes are linearly separable{size}."]
+        line = "The classes are linearly separable"
+        if (margin := data["margin"]) is not None:
+            line += f", with a widest margin of {margin:.3g} in the data's units"
+        return [f"{line}."]
     rows = [str(row) for row in data["witness"]["rows"]]
     listed = ", ".join(rows[:16]) + (f" and {len(rows) - 16} more" if len(rows) > 16 else "")
     return [

@@ -48,8 +48,6 @@ def animate_line(
         max_frames: at least 2.
     """
     x, y, weights = np.asarray(x, float), np.asarray(y), np.asarray(weights, float)
-    if weights.ndim != 2 or weights.shape[1] != 3 or not len(weights):
-        raise ValueError(f"Expected weights of shape [updates + 1, 3], got {weights.shape}.")
     level = float(y.mean()) if regression else 0.0
     if regression:
         y, class_names = y >= level, (f"under {level:.4g}", f"{level:.4g} or more")
@@ -58,7 +56,7 @@ def animate_line(
 
     with styled(style, aspect=0.7) as (figure, axes):
         ax = axes[0, 0]
-        handles = draw_regions(ax, None, x, y, class_names=class_names)
+        handles = draw_regions(ax, None, x, y, class_names=class_names or ("0", "1"))
         ax.set(xlabel=plain(feature_names[0]), ylabel=plain(feature_names[1]))
         ax.set_title(" ")  # keeps room for each frame's heading
         figure.legend(handles=handles, loc="outside lower center", ncols=2, handlelength=1)

@@ -1,8 +1,8 @@
 """The figures of one sweep, or of several on the same data: one by name, or all of them saved."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 # Sweeps import this module while they train, which takes the PDF writer's import off their wait.
 import matplotlib.backends.backend_pdf  # noqa: F401
@@ -47,7 +47,10 @@ def save_comparisons(
 ) -> dict[str, str]:
     """Save the curves, rates and statuses in `folder`. Return the captions by file name."""
     lines, label = _lines(sweeps, metric, by, names)
-    captions = _saved(folder, {kind: f(lines, label, style) for kind, f in _COMPARISONS.items()})
+    captions = {}
+    for kind, function in _COMPARISONS.items():
+        figure, captions[f"{kind}.png"] = function(lines, label, style)
+        save(figure, folder / kind)
     if len(lines) == series.MOST_SERIES:
         captions["curves.png"] += f" At most the best {len(lines)} series are drawn."
     return captions
@@ -55,10 +58,12 @@ def save_comparisons(
 
 def save_winner(folder: Path, runs: "Runs", style: str) -> dict[str, str]:
     """Likewise for the figures of the winner, if there is one."""
-    found = runs.findings
-    return _saved(
-        folder, {k: f(found, style) for k, (f, needed) in _WINNER.items() if needed in found.view}
-    )
+    captions = {}
+    for kind, (function, needed) in _WINNER.items():
+        if needed in runs.findings.view:
+            figure, captions[f"{kind}.png"] = function(runs.findings, style)
+            save(figure, folder / kind)
+    return captions
 
 
 def _lines(
@@ -69,9 +74,3 @@ def _lines(
     labels = {quantity(runs, metric) for runs in sweeps}
     label = labels.pop() if len(labels) == 1 else metric.replace("_", " ")
     return series.split(sweeps, metric, by, names), label
-
-
-def _saved(folder: Path, figures: Mapping[str, Any]) -> dict[str, str]:
-    for name, (figure, _) in figures.items():
-        save(figure, folder / name)
-    return {f"{name}.png": caption for name, (_, caption) in figures.items()}

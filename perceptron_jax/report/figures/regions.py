@@ -15,6 +15,7 @@ Limits = tuple[tuple[float, float], tuple[float, float]]
 
 _BOUNDARY: dict[str, Any] = {"color": "0.2", "linewidth": 0.7}
 _TINT = 0.2  # the share of a class's colour in its region; the rest is white
+_MOST_POINTS = 1500  # beyond this many rows, each class is thinned evenly to about its share
 
 
 def draw_regions(
@@ -26,7 +27,6 @@ def draw_regions(
     class_names: Sequence[str] | None = None,
     limits: Limits | None = None,
     resolution: int = 150,
-    max_points: int = 1500,
 ) -> list[Line2D]:
     """Shades where each class is predicted, as vector shapes, and draws the rows on top.
 
@@ -40,14 +40,11 @@ def draw_regions(
         class_names: names for a legend, which are made literal here.
         limits: the ranges of the two axes; by default those of the points, with a border.
         resolution: grid points along each axis.
-        max_points: beyond this many rows, each class is thinned evenly to about its share.
 
     Returns:
         One legend handle for each class that has rows.
     """
     points, labels = np.asarray(points, dtype=float), np.maximum(np.asarray(labels, dtype=int), 0)
-    if labels.ndim != 1 or points.shape != (len(labels), 2):
-        raise ValueError(f"Expected [rows, 2] and [rows], got {points.shape} and {labels.shape}.")
     x_range, y_range = limits or (_padded(points[:, 0]), _padded(points[:, 1]))
     if score_fn is not None:
         xs, ys = np.meshgrid(np.linspace(*x_range, resolution), np.linspace(*y_range, resolution))
@@ -56,7 +53,7 @@ def draw_regions(
     ax.set(xlim=x_range, ylim=y_range)
 
     size = float(np.clip(9 * len(points) ** -0.2, 2.2, 6.0))
-    stride = -(-len(points) // max_points)
+    stride = -(-len(points) // _MOST_POINTS)
     handles = []
     for index in np.unique(labels).tolist():
         members = points[labels == index]
@@ -67,30 +64,20 @@ def draw_regions(
             markeredgecolor="white",
             markeredgewidth=size / 12,
             zorder=3,
-            label=plain(index if class_names is None else class_names[index]),
+            label=plain(class_names[index]) if class_names else None,
             **class_style(index),
         )
     return handles
 
 
 def draw_line(ax: Axes, w: ArrayLike, b: float, **style: Any) -> Line2D | None:
-    """Draws w·x + b = 0 across the axes, leaving their limits as they are.
-
-    Returns:
-        The line, or None if there is none: w is zero, or a weight is not finite.
-    """
-    w = np.asarray(w, dtype=float).reshape(2)
-    norm = np.hypot(*w)
-    if not (0 < norm < np.inf and np.isfinite(b)):
+    """Draws w·x + b = 0 and leaves the view as it is. If w is zero or not finite, gives None."""
+    w = np.asarray(w, dtype=float)
+    if not (0 < w @ w < np.inf and np.isfinite(b)):
         return None
-    # Anchoring the line near the view keeps it accurate when the data is far from the origin.
-    view = np.array([ax.get_xlim(), ax.get_ylim()])
-    centre, span = view.mean(axis=1), view[:, 1] - view[:, 0]
-    normal = w / norm * span
-    length = np.hypot(*normal)
-    anchor = centre - (w / norm @ centre + b / norm) / length * (normal / length) * span
-    step = np.array([-normal[1], normal[0]]) / length * span
-    line = AxLine(tuple(anchor), tuple(anchor + step), None, **_BOUNDARY)
+    x, y = -b * w / (w @ w)
+    along = w[::-1] * (-1, 1) / np.hypot(*w)
+    line = AxLine((x, y), (x + along[0], y + along[1]), None, **_BOUNDARY)
     line.set(**style)
     ax.add_artist(line)
     return line

@@ -10,12 +10,13 @@ from perceptron_jax.analysis import ranking
 from perceptron_jax.analysis.families import FAMILY, group
 from perceptron_jax.errors import UsageError, choose
 from perceptron_jax.names import DIVERGED, STATUSES
-from perceptron_jax.report.figures.style import method_label, method_style, plain, series_style
+from perceptron_jax.report.comparison import by_seed
+from perceptron_jax.report.figures import style
 
 if TYPE_CHECKING:
     from perceptron_jax.sweep.runs import Runs
 
-MOST_SERIES = 12
+MOST_SERIES, _MOST_RATES = 12, 128
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,36 +73,32 @@ def split(
     _check(sweeps, names, metric, by)
     pool = _pooled(sweeps, metric)
     settings = pool.settings
-    varied = [
-        n
-        for n in (*FAMILY, "sweep")
-        if n in settings and len(set(np.unique(settings[n])) - {"none"}) > 1
-    ]
-    keys = list(by) or [name for name in varied if name != "sweep"]
-    families = [
-        len(group([settings[name] for name in FAMILY[:end] if name in settings])[1])
-        for end in (-1, None)
-    ]
-    if not by and "schedule" in keys and families[0] == families[1]:
-        keys.remove("schedule")  # It follows from the others.
-    if not by and not {*keys} - {"method", "model"}:
-        keys = ["method", "model"]
+    keys = by or _family_keys(settings)
     member = group([settings[name] for name in (*keys, "sweep")])[0]
     leaders = pool.order[np.sort(np.unique(member[pool.order], return_index=True)[1])][:MOST_SERIES]
-    finals = [_by_seed(runs, metric) for runs in sweeps]
+    finals = [by_seed(runs, metric) for runs in sweeps]
     series = []
     for place, number in enumerate(np.sort(member[leaders])):
         rows = pool.order[member[pool.order] == number]
         values = {name: settings[name][rows[0]].item() for name in keys}
         if values.get("model") == settings["hidden"][rows[0]]:
             values["hidden"] = values.pop("model")
-        label, style = _label(values), series_style(place)
-        if "sweep" in varied:
-            label += f" ({plain(names[settings['sweep'][rows[0]]], 16)})"
-        elif "method" in values and values.keys() <= {"method", "hidden"}:
-            style = method_style(values["method"], values.get("hidden", "0"), style)
-        series.append(_series(sweeps, metric, finals, pool, rows, label, style))
+        label, look = _label(values), style.series_style(place)
+        if settings["sweep"].any():
+            label += f" ({style.plain(names[settings['sweep'][rows[0]]], 16)})"
+        elif values.get("method") in style.METHODS and values.keys() <= {"method", "hidden"}:
+            look = style.method_style(values["method"], values.get("hidden", "0"))
+        series.append(_series(sweeps, metric, finals, pool, rows, label, look))
     return series
+
+
+def _family_keys(settings: dict[str, np.ndarray]) -> list[str]:
+    """The columns that tell the families apart."""
+    keys = [name for name in FAMILY if len({*np.unique(settings.get(name, ()))} - {"none"}) > 1]
+    columns = [settings[name] for name in FAMILY if name in settings]
+    if "schedule" in keys and len(group(columns[:-1])[1]) == len(group(columns)[1]):
+        keys.remove("schedule")  # It follows from the others.
+    return keys if {*keys} - {"method", "model"} else ["method", "model"]
 
 
 def _pooled(sweeps: Sequence["Runs"], metric: str) -> _Pool:
@@ -124,7 +121,7 @@ def _pooled(sweeps: Sequence["Runs"], metric: str) -> _Pool:
         trials.append(np.vstack([np.full(places.shape[1], number, np.int32), places]).T)
         ends.append(ranking.count_statuses(runs.by_setting("status")).reshape(-1, len(STATUSES)))
         name, sign = ranking.criterion(runs, metric)
-        merits.append(np.nan_to_num(sign * _by_seed(runs, name).ravel(), nan=-1e30))
+        merits.append(np.nan_to_num(sign * by_seed(runs, name).ravel(), nan=-1e30))
     distinct, kept = np.unique(np.concatenate(keys), return_index=True)
     edges = np.searchsorted(distinct >> 32, np.arange(len(firsts) + 1))
     statuses = np.add.reduceat(np.concatenate(ends)[kept], edges[:-1], dtype=np.int64)
@@ -144,7 +141,7 @@ def _series(
     pool: _Pool,
     rows: np.ndarray,
     label: str,
-    style: dict[str, Any],
+    look: dict[str, Any],
 ) -> Series:
     """From the settings `rows`, which come best first."""
 
@@ -160,12 +157,12 @@ def _series(
     rates, best_at, rate_of = np.unique(tried, return_index=True, return_inverse=True)
     statuses = np.zeros((len(rates), len(STATUSES)), int)
     np.add.at(statuses, rate_of, pool.statuses[rows])
-    shown = _thinned(len(rates))
+    shown = np.linspace(0, len(rates) - 1, min(len(rates), _MOST_RATES)).round().astype(int)
     ends = np.array([over_trials(r, lambda n, row: finals[n][row]) for r in rows[best_at[shown]]]).T
     curve = over_trials(rows[0], history)
     return Series(
         label=label,
-        style=style,
+        style=look,
         rates=rates[shown],
         middle=ends[1],
         band=ends[::2],
@@ -178,11 +175,6 @@ def _series(
     )
 
 
-def _by_seed(runs: "Runs", metric: str) -> np.ndarray:
-    """[settings, seeds]: the mean over folds, or NaN where a run diverged."""
-    return np.where(runs.by_setting("status") == DIVERGED, np.nan, runs.by_setting(metric)).mean(2)
-
-
 def _kind(runs: "Runs") -> tuple[object, ...]:
     facts = runs.findings.summary["sweep"]
     code = facts.get("code", {})
@@ -190,11 +182,10 @@ def _kind(runs: "Runs") -> tuple[object, ...]:
 
 
 def _check(sweeps: Sequence["Runs"], names: Sequence[str], metric: str, by: Sequence[str]) -> None:
-    for name, runs in zip(names, sweeps, strict=True):
-        if (
-            runs is not sweeps[0]
-            and len({r.findings.summary["data"]["sha256"] for r in (sweeps[0], runs)}) > 1
-        ):
+    # A single sweep is not asked, since that would refit its winner.
+    data = [runs.findings.summary["data"]["sha256"] for runs in sweeps] if sweeps[1:] else [""]
+    for name, runs, own in zip(names, sweeps, data, strict=True):
+        if own != data[0]:
             raise UsageError(
                 f"{names[0]} and {name} are sweeps on different data. Plot them apart."
             )
@@ -203,10 +194,6 @@ def _check(sweeps: Sequence["Runs"], names: Sequence[str], metric: str, by: Sequ
         choose("metric", metric, dict.fromkeys(runs.scalars[2:]))
         for axis in by:
             choose("axis", axis, runs.settings)
-
-
-def _thinned(count: int, most: int = 128) -> np.ndarray:
-    return np.unique(np.linspace(0, count - 1, min(count, most)).round().astype(int))
 
 
 def _spread(values: np.ndarray) -> np.ndarray:
@@ -220,12 +207,11 @@ def _spread(values: np.ndarray) -> np.ndarray:
 def _label(values: dict[str, Any]) -> str:
     rest, parts = dict(values), []
     if "method" in rest:
-        parts.append(method_label(rest.pop("method"), rest.pop("hidden", "0")))
+        parts.append(style.method_label(rest.pop("method"), rest.pop("hidden", "0")))
     for name, value in rest.items():
         if name in ("model", "optimizer", "schedule", "activation"):
-            parts += [] if value == "none" and parts else [plain(value)]
+            parts += [] if value == "none" and parts else [style.plain(value)]
         else:
-            parts.append(
-                plain(f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}")
-            )
+            shown = f"{value:g}" if isinstance(value, float) else value
+            parts.append(style.plain(f"{name} {shown}"))
     return ", ".join(parts)

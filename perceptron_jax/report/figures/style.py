@@ -18,14 +18,14 @@ from typing import Any
 
 import matplotlib.style
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from PIL import Image
 from tueplots import figsizes, fontsizes
 
-from perceptron_jax.errors import UsageError
-from perceptron_jax.names import STYLES
+from perceptron_jax.errors import choose
 from perceptron_jax.report.text import terminal
 
 # Text width, font sizes and typeface. STIX matches Times, and both fonts ship with matplotlib.
@@ -35,6 +35,7 @@ _VENUES = {
     "slides": (figsizes.beamer_169(rel_width=1.0), fontsizes.beamer(), "DejaVu Sans", "dejavusans"),
 }
 
+_TICKS = {"major.width": 0.5, "minor.width": 0.4, "major.size": 2.5, "minor.size": 1.3}
 _SETTINGS: dict[str, Any] = {
     "figure.dpi": 200,
     "pdf.fonttype": 42,  # TrueType: venues reject the default, Type 3
@@ -54,17 +55,8 @@ _SETTINGS: dict[str, Any] = {
     "grid.color": "0.9",
     "legend.frameon": False,
     "legend.handlelength": 3.0,  # long enough to show a dash pattern around a marker
-    **{
-        f"{axis}tick.{name}": value
-        for axis in "xy"
-        for name, value in [
-            ("major.width", 0.5),
-            ("minor.width", 0.4),
-            ("major.size", 2.5),
-            ("minor.size", 1.3),
-            ("major.pad", 2.0),
-        ]
-    },
+    **{f"{axis}tick.{name}": value for axis in "xy" for name, value in _TICKS.items()},
+    **{f"{axis}tick.major.pad": 2.0 for axis in "xy"},
 }
 
 # Okabe and Ito's palette for colour-blind readers, less its yellow, which is faint on white.
@@ -76,7 +68,7 @@ _LINES = ("-", "--", "-.", ":", _DASH_DOT_DOT, _SPARSE_DASH)
 _MARKERS = ("o", "^", "s", "D", "v", "P", "X", "*")
 _ONE_HIDDEN_LAYER, _DEEPER = ("<", ">", "^", "s", "D", "v", "p"), ("P", "X", "*", "d")
 
-_METHODS = {
+METHODS = {
     "trick": ("perceptron trick", _BLACK, ":"),
     "perceptron": ("perceptron loss", _VERMILION, "--"),
     "hinge": ("hinge loss", _GREEN, "-."),
@@ -137,9 +129,7 @@ def styled(
         aspect: the height over the width of each panel's share of the figure, labels included.
         **subplot_kw: passed to `Figure.subplots`, for example `sharey=True`.
     """
-    if style not in _VENUES:
-        raise UsageError(f"There is no style {style!r}. Choose from {', '.join(STYLES)}.")
-    page, sizes, font, maths_font = _VENUES[style]
+    page, sizes, font, maths_font = choose("style", style, _VENUES)
     width = page["figure.figsize"][0]
     settings = {
         **_SETTINGS,
@@ -180,18 +170,26 @@ def pixels(canvas: Any) -> Image.Image:
     return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
 
-def method_style(
-    method: str, hidden: str = "0", other: dict[str, Any] | None = None
-) -> dict[str, Any]:
+def draw_band(ax: Axes, x: Any, middle: Any, band: Any, **style: Any) -> None:
+    """A line, in a band of its colour from `band[0]` to `band[1]` if they ever differ."""
+    ax.plot(x, middle, **style)
+    if np.any(band[1] > band[0]):
+        ax.fill_between(x, *band, color=style["color"], alpha=0.15, linewidth=0)
+
+
+def draw_range(ax: Axes, x: Any, values: Any, **style: Any) -> None:
+    """The median of [points, runs] as a line, in a band of their whole range."""
+    draw_band(ax, x, np.median(values, axis=-1), np.quantile(values, (0, 1), axis=-1), **style)
+
+
+def method_style(method: str, hidden: str = "0") -> dict[str, Any]:
     """`color`, `linestyle` and `marker` for `Axes.plot`, the same in every figure.
 
-    Colour and line name the method; any other method is grey, or `other`. The marker names the
-    network: a circle for a single layer, and another shape for each doubling of the hidden units.
+    Colour and line name the method; any other method is grey. The marker names the network: a
+    circle for a single layer, and another shape for each doubling of the hidden units.
     Draw the markers, with `markevery` on a long curve, wherever networks share a method.
     """
-    if other is not None and method not in _METHODS:
-        return other
-    _, colour, line = _METHODS.get(method, (method, "#777777", "-"))
+    _, colour, line = METHODS.get(method, (method, "#777777", "-"))
     widths = [int(width) for width in re.findall(r"\d+", str(hidden))]
     shapes = _ONE_HIDDEN_LAYER if len(widths) == 1 else _DEEPER
     marker = shapes[sum(widths).bit_length() % len(shapes)] if any(widths) else "o"
@@ -200,7 +198,7 @@ def method_style(
 
 def method_label(method: str, hidden: str = "0") -> str:
     """A legend's name for a method, such as "log loss, 64×32 hidden"."""
-    name = _METHODS[method][0] if method in _METHODS else plain(method)
+    name = METHODS[method][0] if method in METHODS else plain(method)
     return name if hidden in ("0", "none") else f"{name}, {str(hidden).replace('x', '×')} hidden"
 
 

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 def regions(results: "Findings", style: str) -> tuple[Figure, str]:
     data, view = results.summary["data"], results.view
-    grid = view.get("grid")
+    grid, is_plane = view.get("grid"), data["features"] <= 2
+    names = [*data["feature_names"], ""] if is_plane else ["direction 1", "direction 2"]
     with styled(style, aspect=0.55) as (figure, axes):
         ax = axes[0, 0]
         handles = draw_regions(
@@ -23,42 +24,25 @@ def regions(results: "Findings", style: str) -> tuple[Figure, str]:
             view["points"],
             view["labels"],
             class_names=data["class_names"],
-            limits=tuple(map(tuple, view["limits"])),  # type: ignore[arg-type]
+            limits=view["limits"].tolist(),
             resolution=2 if grid is None else len(grid),
-        )
-        names = (
-            [*data["feature_names"], ""]
-            if data["features"] <= 2
-            else ["direction 1", "direction 2"]
         )
         ax.set(xlabel=plain(names[0]), ylabel=plain(names[1]))
         if data["features"] == 1:
             ax.set_yticks([])
-        columns = -(-len(handles) // 15)
-        figure.legend(
-            handles=handles,
-            title=plain(data["target"], 20),
-            loc="outside right upper",
-            ncols=columns,
-        )
+        title, columns = plain(data["target"], 20), -(-len(handles) // 15)
+        figure.legend(handles=handles, title=title, loc="outside right upper", ncols=columns)
     if grid is None:
-        return (
-            figure,
-            "The winner's scores are all but zero, so no boundary is drawn.",
-        )
+        return figure, "The winner's scores are all but zero, so no boundary is drawn."
     caption = f"The winner's decision regions, with {len(view['points']):,} of the table's rows."
-    if data["features"] <= 2:
+    if is_plane:
         return figure, caption
-    is_exact = results.summary["best"]["hidden"] == "0" and data["classes"] <= 3
-    return (
-        figure,
-        f"{caption} The plane holds the directions along which its scores change most"
-        + (
-            ", which are all that it uses."
-            if is_exact
-            else ". It is a slice through the mean row, so a row may lie in another region than "
-            "its prediction."
-        ),
+    caption += " The plane holds the directions along which its scores change most"
+    if results.summary["best"]["hidden"] == "0" and data["classes"] <= 3:
+        return figure, f"{caption}, which are all that it uses."
+    return figure, (
+        f"{caption}. It is a slice through the mean row, so a row may lie in another region than "
+        "its prediction."
     )
 
 
@@ -80,15 +64,8 @@ def confusion(results: "Findings", style: str) -> tuple[Figure, str]:
         if len(names) <= 12:
             for row, column in zip(*np.nonzero(counts), strict=True):
                 ink = "white" if shares[row, column] > 0.55 else "black"
-                ax.text(
-                    column,
-                    row,
-                    counts[row, column],
-                    color=ink,
-                    ha="center",
-                    va="center",
-                    size="small",
-                )
+                count = counts[row, column]
+                ax.text(column, row, count, color=ink, ha="center", va="center", size="small")
     return figure, f"The winner's confusion matrix on {_rows(results)}. Shades are shares of a row."
 
 
@@ -110,6 +87,5 @@ def residuals(results: "Findings", style: str) -> tuple[Figure, str]:
 
 
 def _rows(results: "Findings") -> str:
-    return (
-        "held-out rows, from one seed" if results.summary["best"]["interval"] else "training rows"
-    )
+    is_held_out = results.summary["best"]["interval"]
+    return "held-out rows, from one seed" if is_held_out else "training rows"
