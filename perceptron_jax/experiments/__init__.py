@@ -4,7 +4,7 @@ Each is a module of three functions, with its sizes and tolerances in
 `configs/experiments/NAME.toml`. Its docstring opens its section of the report.
 
     run(config) -> numbers            trains, through the public library alone
-    check(numbers, config) -> checks  sets what was measured beside what theory says
+    check(numbers, config) -> claims  sets what was measured beside what theory says
     show(numbers, config, sheet)      makes the tables and figures
 
 `runner.reproduce` saves the numbers between the first and the other two.

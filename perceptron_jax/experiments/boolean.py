@@ -7,15 +7,12 @@ OEIS, and the functions themselves are compared with a search over whole-number 
 
 import itertools
 import math
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 import perceptron_jax as pj
-from perceptron_jax.experiments.harness import claims
-from perceptron_jax.experiments.harness.common import Config, Numbers
-from perceptron_jax.experiments.harness.sheet import Sheet
+from perceptron_jax.experiments.harness import Claims, Config, Numbers, Sheet, claims
 
 _A000609 = (4, 14, 104, 1882)
 
@@ -44,7 +41,7 @@ def run(config: Config) -> Numbers:
     }
 
 
-def check(numbers: Numbers, config: Config) -> Iterator[claims.Check]:
+def check(numbers: Numbers, config: Config) -> Claims:
     for inputs, count in enumerate(_counts(numbers, config), 1):
         claim = f"separable functions among the {2**2**inputs:,} of {inputs} input(s)"
         yield claims.equal(claim, _A000609[inputs - 1], count)
@@ -68,7 +65,7 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         "with each number of rows whose output is 1, and how many the trick separates. Right: the "
         "epochs that those take in fixed order, counting the last pass, which finds no mistake."
     )
-    with sheet.figure(caption, 1, 2, aspect=0.75) as (figure, ((left, right),)):
+    with sheet.figure(caption, 1, 2, aspect=0.75) as (left, right):
         left.bar(ones, [math.comb(rows, k) for k in ones], color="0.8", label="all functions")
         solved = np.bincount(np.bitwise_count(np.flatnonzero(separated)), minlength=rows + 1)
         left.bar(ones, solved, label="separated")
@@ -76,7 +73,6 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         right.bar(*np.unique(numbers["epochs_run"][separated], return_counts=True))
         right.set(xlabel="epochs", ylabel="functions")
         right.locator_params(axis="x", integer=True)
-        sheet.legend(figure, *left.get_legend_handles_labels())
 
 
 def _counts(numbers: Numbers, config: Config) -> list[int]:

@@ -7,15 +7,12 @@ measured share can fall short of the truth but not exceed it.
 """
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 import perceptron_jax as pj
-from perceptron_jax.experiments.harness import claims, shares
-from perceptron_jax.experiments.harness.common import Config, Numbers
-from perceptron_jax.experiments.harness.sheet import Sheet
+from perceptron_jax.experiments.harness import Claims, Config, Numbers, Sheet, claims, shares
 from perceptron_jax.report.figures.style import series_style
 
 
@@ -69,7 +66,7 @@ def _pad(x: NDArray, y: NDArray, rows: int, features: int) -> tuple[NDArray, NDA
     return np.pad(x[:, again], [(0, 0), (0, 0), (0, features - x.shape[2])]), y[:, again]
 
 
-def check(numbers: Numbers, config: Config) -> Iterator[claims.Check]:
+def check(numbers: Numbers, config: Config) -> Claims:
     errors, tables = config.tolerance["standard_errors"], config.tables
     for d, rows, separated in zip(
         config.dimensions, numbers["rows"], numbers["separated"], strict=True
@@ -110,7 +107,7 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         "Gaussian points with random labels, that a single layer with no bias separates. Bars "
         "are 95% Wilson intervals over those tables."
     )
-    with sheet.figure(caption, aspect=0.42) as (_, ((ax,),)):
+    with sheet.figure(caption, aspect=0.42) as ax:
         for index, (d, rows, share) in enumerate(curves):
             style, every = series_style(index), np.arange(rows.min(), rows.max() + 1)
             theory = [separable_share(n, d) for n in every]

@@ -6,7 +6,6 @@ is 1 − n/d + σ²(1 + n/(d − n − 1)) for n ≤ d − 2, and σ²(1 + d/(n 
 n = d the weights must be huge to fit the noise, and the mean is infinite.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import jax.numpy as jnp
@@ -15,9 +14,7 @@ from jax import Array
 from scipy import stats
 
 import perceptron_jax as pj
-from perceptron_jax.experiments.harness import claims, shares
-from perceptron_jax.experiments.harness.common import Config, Numbers
-from perceptron_jax.experiments.harness.sheet import Sheet
+from perceptron_jax.experiments.harness import Claims, Config, Numbers, Sheet, claims, shares
 from perceptron_jax.report.figures.style import method_style
 
 
@@ -68,7 +65,7 @@ def run(config: Config) -> Numbers:
     }
 
 
-def check(numbers: Numbers, config: Config) -> Iterator[claims.Check]:
+def check(numbers: Numbers, config: Config) -> Claims:
     claim = "descent against the pseudo-inverse: largest gap in a weight"
     yield claims.close(claim, 0, numbers["gap"], config.tolerance["weights"])
     for n, values in zip(config.rows, numbers["risk"], strict=True):
@@ -101,7 +98,7 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         f"Least squares on {d} features. Markers are means of {config.tables} random tables, and "
         "bars are two standard errors. Left of n = d every training row is fitted exactly."
     )
-    with sheet.figure(caption, aspect=0.46) as (_, ((ax,),)):
+    with sheet.figure(caption, aspect=0.46) as ax:
         for side in (np.linspace(0, d - 1.1, 200), np.linspace(d + 1.1, rows[-1] + 2, 200)):
             theory = [mean_test_error(n, d, noise) for n in side]
             (formula,) = ax.plot(side, theory, color="0.45", linewidth=0.8)

@@ -6,18 +6,14 @@ limit, and then stays at it while the loss goes on falling (Cohen et al. 2021). 
 chooses the sharpness.
 """
 
-from collections.abc import Iterator
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 import perceptron_jax as pj
-from perceptron_jax.experiments.harness import claims
-from perceptron_jax.experiments.harness.common import Config, Numbers
-from perceptron_jax.experiments.harness.sheet import Sheet, draw_band
-from perceptron_jax.report.figures.style import series_style
+from perceptron_jax.experiments.harness import Claims, Config, Numbers, Sheet, claims
+from perceptron_jax.report.figures.style import draw_range, series_style
 
 
 def run(config: Config) -> Numbers:
@@ -46,7 +42,7 @@ def run(config: Config) -> Numbers:
     }
 
 
-def check(numbers: Numbers, config: Config) -> Iterator[claims.Check]:
+def check(numbers: Numbers, config: Config) -> Claims:
     rates, steps, tolerance = numbers["rates"].tolist(), numbers["steps"], config.tolerance
     shares = np.median(numbers["sharpness"], axis=1) * numbers["rates"][:, None] / 2
     for rate, step, share in config.reference:
@@ -78,11 +74,11 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         f"of the Chebyshev polynomial T₄. Lines are medians of {config.seeds} random starts, and "
         f"bands are their range. Thin lines are 2/η; for the least rate it is {2 / rates[0]:g}."
     )
-    with sheet.figure(caption, 1, 2, aspect=0.78) as (figure, ((left, right),)):
+    with sheet.figure(caption, 1, 2, aspect=0.78) as (left, right):
         for index, rate in enumerate(rates):
             style = series_style(index) | {"marker": "", "label": rf"$\eta = {rate}$"}
-            draw_band(left, steps, numbers["sharpness"][index].T, **style)
-            draw_band(right, steps, numbers["loss"][index].T, **style)
+            draw_range(left, steps, numbers["sharpness"][index].T, **style)
+            draw_range(right, steps, numbers["loss"][index].T, **style)
         for limit in 2 / rates[1:]:
             left.axhline(limit, color="0.3", linewidth=0.5, zorder=1)
         limits = left.secondary_yaxis("right")
@@ -92,4 +88,3 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         right.set(ylabel="loss", yscale="log")
         for ax in (left, right):
             ax.set(xlabel="step", xlim=(0, steps[-1]), xticks=np.linspace(0, steps[-1], 3))
-        sheet.legend(figure, *left.get_legend_handles_labels())

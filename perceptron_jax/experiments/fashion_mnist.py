@@ -9,16 +9,13 @@ are a level to reach and not a value to match.
 
 import functools
 import itertools
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 import perceptron_jax as pj
 from perceptron_jax.data import load, load_like
-from perceptron_jax.experiments.harness import claims, shares
-from perceptron_jax.experiments.harness.common import Config, Numbers
-from perceptron_jax.experiments.harness.sheet import Sheet
+from perceptron_jax.experiments.harness import Claims, Config, Numbers, Sheet, claims, shares
 from perceptron_jax.report.figures.style import method_style
 
 # Each model's name, and the published figure that it stands beside.
@@ -73,7 +70,7 @@ def run(config: Config) -> Numbers:
     return numbers
 
 
-def check(numbers: Numbers, config: Config) -> Iterator[claims.Check]:
+def check(numbers: Numbers, config: Config) -> Claims:
     for name in ("average", "softmax"):
         label, published = _MODELS[name][0], config.published[_MODELS[name][1]]
         error = float(shares.standard_error(published, numbers["test_rows"]))
@@ -104,14 +101,13 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         "settings chosen without the test set. A bar is the published figure for SGD with the "
         "perceptron loss (upper two) or log-loss."
     )
-    with sheet.figure(caption, aspect=0.34) as (figure, ((ax,),)):
+    with sheet.figure(caption, aspect=0.34) as ax:
         hollow = {"fillstyle": "none", "markersize": 5, "markeredgewidth": 0.8}
         upright = {"color": "0.45", "markersize": 11, "markeredgewidth": 1.5}
         for place, (name, (_label, loss)) in enumerate(_MODELS.items()):
             test = numbers[f"{name}_test"]
             colour = method_style("softmax" if name == "softmax" else "trick")["color"]
-            ax.plot(test, np.full(len(test), place), "o", color=colour, **hollow)
-            ax.plot(config.published[loss], place, "|", **upright)
-        sheet.legend(figure, ax.lines[:2], ["one seed", "published SGD"])
+            ax.plot(test, np.full(len(test), place), "o", color=colour, label="one seed", **hollow)
+            ax.plot(config.published[loss], place, "|", label="published SGD", **upright)
         ax.set_yticks(range(len(_MODELS)), [label for label, _loss in _MODELS.values()])
         ax.set(xlabel="test accuracy", ylim=(len(_MODELS) - 0.5, -0.5))

@@ -5,15 +5,11 @@ last row is barely across it. For XOR there is no line to find, and each single 
 its own way.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 import perceptron_jax as pj
 from perceptron_jax.experiments import learners
-from perceptron_jax.experiments.harness import claims, common
-from perceptron_jax.experiments.harness.common import Config, Numbers
-from perceptron_jax.experiments.harness.sheet import Sheet
+from perceptron_jax.experiments.harness import Claims, Config, Numbers, Sheet, claims, common
 from perceptron_jax.experiments.learners import GATES, LEARNERS, XOR, draw_gate
 from perceptron_jax.report.figures.animation import heading, ring, write_gif
 from perceptron_jax.report.figures.style import styled
@@ -47,7 +43,7 @@ def run(config: Config) -> Numbers:
     }
 
 
-def check(numbers: Numbers, config: Config) -> Iterator[claims.Check]:
+def check(numbers: Numbers, config: Config) -> Claims:
     proved = numbers["inseparable"]
     yield claims.equal("AND, OR, XOR are proved inseparable", (False, False, True), proved)
     yield claims.equal("the trick's (w₁, w₂, b) for AND", (3, 2, -4), numbers["trick"][0])
@@ -67,7 +63,7 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         "0 or 1, and triangles are the rows whose output is 1. Where the weights have come back "
         "or shrunk to nearly zero no boundary is drawn, since its place would be an accident."
     )
-    with sheet.figure(caption, len(GATES), len(LEARNERS), aspect=1.15) as (_, axes):
+    with sheet.figure(caption, len(GATES), len(LEARNERS), aspect=1.15) as axes:
         for column, name in zip(axes.T, LEARNERS, strict=True):
             title = learners.label(name, config.width).replace(", ", ",\n")
             column[0].set_title(title.replace("perceptron ", "perceptron\n"), linespacing=1.0)

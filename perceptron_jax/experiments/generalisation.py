@@ -6,7 +6,6 @@ rule, w = Σ y·x, has the test error arccos(√(2α / (2α + π))) / π, which 
 the rule never looks at its mistakes. The trick, the hinge loss and log-loss do, and overtake it.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import jax.numpy as jnp
@@ -15,9 +14,7 @@ from jax import Array
 from numpy.typing import ArrayLike, NDArray
 
 import perceptron_jax as pj
-from perceptron_jax.experiments.harness import claims, shares
-from perceptron_jax.experiments.harness.common import Config, Numbers
-from perceptron_jax.experiments.harness.sheet import Sheet
+from perceptron_jax.experiments.harness import Claims, Config, Numbers, Sheet, claims, shares
 from perceptron_jax.report.figures.style import method_label, method_style
 
 _RIVALS = ("trick", "hinge", "log")
@@ -62,7 +59,7 @@ def run(config: Config) -> Numbers:
     return {"error": 1 - runs.test_score, "angle": runs.angle}  # [methods, sizes, tables]
 
 
-def check(numbers: Numbers, config: Config) -> Iterator[claims.Check]:
+def check(numbers: Numbers, config: Config) -> Claims:
     errors, alphas = config.tolerance["standard_errors"], config.rows_per_input
     error = dict(zip(_LABELS, numbers["error"], strict=True))
     for alpha, values in zip(alphas, error["hebb"], strict=True):
@@ -94,7 +91,7 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         f"{config.features} inputs. Markers are means of {config.tables} random tables, and bars "
         "are two standard errors."
     )
-    with sheet.figure(caption, aspect=0.46) as (figure, ((ax,),)):
+    with sheet.figure(caption, aspect=0.46) as ax:
         smooth = np.geomspace(alphas[0], alphas[-1])
         ax.plot(smooth, hebb_error(smooth), color="0.55", linewidth=0.8, label="Hebb's formula")
         for name, marker, values in zip(_LABELS, "Ds^o", numbers["error"], strict=True):
@@ -106,4 +103,3 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         ax.minorticks_off()
         for axis, ticks in ((ax.xaxis, alphas), (ax.yaxis, (0.05, 0.1, 0.2, 0.4))):
             axis.set_ticks(ticks, map(str, ticks))
-        sheet.legend(figure, *ax.get_legend_handles_labels())

@@ -6,18 +6,14 @@ On separable data log-loss has no minimum, and gradient descent goes on for ever
 The perceptron and hinge losses reach 0 and stop, at a line that depends on the start.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 from numpy.typing import NDArray
 
 import perceptron_jax as pj
 from perceptron_jax.analysis.separability.margins import max_margin
-from perceptron_jax.experiments.harness import claims, common
-from perceptron_jax.experiments.harness.common import Config, Numbers
-from perceptron_jax.experiments.harness.sheet import Sheet, draw_band
+from perceptron_jax.experiments.harness import Claims, Config, Numbers, Sheet, claims, common
 from perceptron_jax.report.figures.regions import draw_line, draw_regions
-from perceptron_jax.report.figures.style import method_label, method_style
+from perceptron_jax.report.figures.style import draw_range, method_label, method_style
 
 _METHODS = ["perceptron", "hinge", "log"]
 _LOG = _METHODS.index("log")
@@ -52,13 +48,13 @@ def run(config: Config) -> Numbers:
     }
 
 
-def check(numbers: Numbers, config: Config) -> Iterator[claims.Check]:
+def check(numbers: Numbers, config: Config) -> Claims:
     steps, margin, tolerance = numbers["steps"], numbers["margin"], config.tolerance["rate"]
     loss, angles = numbers["loss"][:, _LOG], _angles(numbers)
     norm = np.linalg.norm(numbers["weights"][:, _LOG], axis=-1)
     late = steps >= steps[-1] / 10
 
-    def worst(claim: str, expected: float, values: NDArray) -> claims.Check:
+    def worst(claim: str, expected: float, values: NDArray) -> claims.Claim:
         furthest = values[np.abs(values - expected).argmax()]
         return claims.close(f"{claim} (worst seed)", expected, furthest, tolerance * expected)
 
@@ -99,17 +95,17 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         "of those starts; the angle is to the widest line. Theory is a slope of 1/γ, at an "
         "arbitrary height, and 1/(η·γ²·t). The last panel omits the losses that reach 0."
     )
-    with sheet.figure(caption, 2, 2, aspect=0.66) as (figure, ((plane, turn), (grow, fall))):
+    with sheet.figure(caption, 2, 2, aspect=0.66) as ((plane, turn), (grow, fall)):
         theory = {"color": "0.45", "linewidth": 0.6, "label": "theory"}
         draw_regions(plane, None, numbers["x"], numbers["y"])
         plane.set(xlabel="$x_1$", ylabel="$x_2$")
         for index, name in enumerate(_METHODS):
             style = method_style(name) | {"marker": "", "label": method_label(name)}
             for weights in numbers["weights"][-1, index]:
-                draw_line(plane, weights, 0, **style)
+                draw_line(plane, weights, 0, **style | {"label": None})
             panels = [(turn, angles), (grow, norms), (fall, numbers["loss"])]
             for ax, values in panels if index == _LOG else panels[:2]:
-                draw_band(ax, steps, values[:, index], **style)
+                draw_range(ax, steps, values[:, index], **style)
                 ax.set(xscale="log", xlabel="step $t$")
         late = steps[len(steps) // 3 :]
         grow.plot(late, np.log(late) / margin + 0.5, **theory)
@@ -117,7 +113,6 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         turn.set(ylabel="angle (degrees)", ylim=(0, None))
         grow.set(ylabel=r"$\Vert w \Vert$")
         fall.set(ylabel="loss", yscale="log")
-        sheet.legend(figure, *grow.get_legend_handles_labels())
 
 
 def _angles(numbers: Numbers) -> NDArray:

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 import perceptron_jax as pj
 from perceptron_jax.analysis.separability.decision import decide
-from perceptron_jax.experiments.harness.common import Numbers, scorer, two_classes
+from perceptron_jax.experiments.harness import Numbers
+from perceptron_jax.experiments.harness.common import scorer, two_classes
 from perceptron_jax.report.figures.regions import draw_regions
 from perceptron_jax.report.figures.style import method_label, method_style
 
@@ -37,11 +38,7 @@ def sweep(tables: Numbers, width: int, trick_start: str, **options: Any) -> dict
     losses = pj.run_sweep(x, y, method=[*LOSSES], model=layer, **options)
     hidden = pj.Perceptron((width,), "tanh")
     network = pj.run_sweep(x, y, method="log", model=hidden, optimizer="adam", **options)
-    return {
-        "trick": trick,
-        **{name: losses.sel(method=name) for name in LOSSES},
-        "network": network,
-    }
+    return {"trick": trick, **{n: losses.sel(method=n) for n in LOSSES}, "network": network}
 
 
 def label(name: str, width: int) -> str:

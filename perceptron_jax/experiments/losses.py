@@ -7,7 +7,6 @@ the odd one: zero weights always minimise it, so on inseparable data it falls wh
 learned.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -16,10 +15,10 @@ from numpy.typing import NDArray
 
 import perceptron_jax as pj
 from perceptron_jax.data import load
-from perceptron_jax.experiments import losses_figures, solvers
-from perceptron_jax.experiments.harness import claims, common
-from perceptron_jax.experiments.harness.common import Config, Numbers
-from perceptron_jax.experiments.harness.sheet import Sheet
+from perceptron_jax.experiments import solvers
+from perceptron_jax.experiments.harness import Claims, Config, Numbers, Sheet, claims, common
+from perceptron_jax.report.figures.regions import draw_regions
+from perceptron_jax.report.figures.style import method_label, method_style
 
 # For each comparison: the loss, its output, the data, the solver, and which tolerance applies.
 _MATCHES = {
@@ -109,7 +108,7 @@ def _regression(config: Config) -> Numbers:
     }
 
 
-def check(numbers: Numbers, config: Config) -> Iterator[claims.Check]:
+def check(numbers: Numbers, config: Config) -> Claims:
     for name, (loss, _, _, solver, kind) in _MATCHES.items():
         claim = f"{loss} against {solver}: largest gap in a weight"
         yield claims.close(claim, 0, _gap(numbers, name), config.tolerance[kind])
@@ -129,9 +128,76 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         ["loss", "output", "data", "solver", "gap"],
         [[*match[:4], f"{_gap(numbers, name):.1g}"] for name, match in _MATCHES.items()],
     )
-    losses_figures.draw_fits(numbers, sheet)
-    losses_figures.draw_penalties(numbers, sheet)
-    losses_figures.draw_collapse(numbers, sheet)
+    _draw_fits(numbers, sheet)
+    _draw_penalties(numbers, sheet)
+    _draw_collapse(numbers, sheet)
+
+
+def _draw_fits(numbers: Numbers, sheet: Sheet) -> None:
+    caption = (
+        "The four rows of the table, as trained here: the perceptron loss on blobs, log-loss on "
+        "moons (dotted lines are probabilities of 0.1 and 0.9), the softmax loss on the length "
+        "and width of iris petals, and the squared loss on diabetes. All are standardised."
+    )
+    with sheet.figure(caption, 1, 4, aspect=1.1) as (step, sigmoid, softmax, linear):
+        for ax, layer, data in (
+            (step, numbers["perceptron"][0], "blobs"),
+            (sigmoid, numbers["log"], "moons"),
+            (softmax, numbers["softmax"], "iris"),
+        ):
+            points, labels = numbers[f"{data}_x"], numbers[f"{data}_y"]
+            draw_regions(ax, common.scorer(layer), points, labels, resolution=80)
+            ax.set(xlabel="$x_1$", ylabel="$x_2$")
+        corners = np.stack(np.meshgrid(sigmoid.get_xlim(), sigmoid.get_ylim()), axis=-1)
+        sigmoid.contour(
+            *np.moveaxis(corners, -1, 0),
+            common.scorer(numbers["log"])(corners.reshape(4, 2)).reshape(2, 2),
+            levels=np.log([1 / 9, 9]),
+            colors="0.2",
+            linestyles=":",
+            linewidths=0.7,
+        )
+        predicted = common.scorer(numbers["mse"])(numbers["diabetes_x"])
+        linear.plot(predicted, numbers["diabetes_y"], ".", markersize=2, markeredgewidth=0)
+        linear.axline((0, 0), slope=1, color="0.2", linewidth=0.7)
+        linear.set(xlabel="prediction", ylabel="target")
+        titles = {"Step": step, "Sigmoid": sigmoid, "Softmax": softmax, "Linear": linear}
+        for title, ax in titles.items():
+            ax.set(title=title, xticks=(), yticks=())
+
+
+def _draw_penalties(numbers: Numbers, sheet: Sheet) -> None:
+    caption = (
+        "The ten weights of the diabetes regression as each penalty grows. Circles are gradient "
+        "descent and lines join the exact solutions. L2 shrinks every weight; L1 sends them to "
+        "zero one after another."
+    )
+    with sheet.figure(caption, 1, 2, "penalties", aspect=0.7, sharey=True) as axes:
+        strengths, colour = numbers["strengths"], method_style("mse")["color"]
+        for ax, name, title in zip(axes, ("ridge", "lasso"), ("L2", "L1"), strict=True):
+            ax.plot(strengths, numbers[f"{name}_exact"][:, 0, :-1], color="0.3", linewidth=0.6)
+            ax.plot(strengths, numbers[name][:, 0, :-1], "o", color=colour, markersize=2.5)
+            ax.set(title=title, xscale="log", xlabel=r"strength $\alpha$")
+        axes[0].set_ylabel("weight")
+
+
+def _draw_collapse(numbers: Numbers, sheet: Sheet) -> None:
+    caption = (
+        "Left: the loss of one row. The perceptron loss alone is 0 at a margin of 0, so zero "
+        "weights minimise it. Middle and right: one run of each on circles, which no line "
+        "separates, at a rate that decays to 0. The perceptron loss vanishes with the weights, "
+        "and its accuracy does not improve."
+    )
+    with sheet.figure(caption, 1, 3, "collapse", aspect=1.0) as (shape, loss, score):
+        epochs = numbers["circles_epochs"]
+        for index, name in enumerate(numbers["circles_methods"]):
+            style = method_style(name) | {"marker": "", "label": method_label(name)}
+            shape.plot(numbers["margins"], numbers["row_losses"][index], **style)
+            loss.plot(epochs, numbers["circles_loss"][index], **style)
+            score.plot(epochs, numbers["circles_accuracy"][index], **style)
+        shape.set(xlabel="margin $y f$", ylabel="loss of one row")
+        loss.set(xlabel="epoch", ylabel="mean loss", yscale="log")
+        score.set(xlabel="epoch", ylabel="accuracy", ylim=(0, 1))
 
 
 def _train(x: NDArray, y: NDArray, **options: Any) -> pj.Runs:

@@ -5,16 +5,12 @@ separates them with margin γ, then from zero weights the trick makes at most (R
 any order. The bound cannot be improved: m orthonormal rows, with no bias, take exactly m.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 from numpy.typing import NDArray
 
 import perceptron_jax as pj
-from perceptron_jax.experiments.harness import claims, common
-from perceptron_jax.experiments.harness.common import Config, Numbers
-from perceptron_jax.experiments.harness.sheet import Sheet, draw_band
-from perceptron_jax.report.figures.style import class_style, method_style
+from perceptron_jax.experiments.harness import Claims, Config, Numbers, Sheet, claims, common
+from perceptron_jax.report.figures.style import class_style, draw_range, method_style
 
 _SQUARED_RADIUS = 2  # of a unit row extended by the constant 1
 
@@ -70,7 +66,7 @@ def run(config: Config) -> Numbers:
     }
 
 
-def check(numbers: Numbers, config: Config) -> Iterator[claims.Check]:
+def check(numbers: Numbers, config: Config) -> Claims:
     within = numbers["mistakes"] <= numbers["bounds"][:, None]
     yield claims.every("runs that end separated", numbers["status"] == "separated")
     yield claims.every("runs with at most (R/γ)² mistakes", within)
@@ -96,10 +92,10 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         f"the band is the whole range of {config.tables_per_margin} random tables × "
         f"{config.seeds} row orders."
     )
-    with sheet.figure(caption, aspect=0.42) as (figure, ((ax,),)):
+    with sheet.figure(caption, aspect=0.42) as ax:
         ends = np.array([min(config.orthonormal_rows), bounds.max()])
         ax.plot(ends, ends, color="0.4", linewidth=0.8, label="the bound")
-        draw_band(ax, bounds, mistakes, label="random tables", **method_style("trick"))
+        draw_range(ax, bounds, mistakes, label="random tables", **method_style("trick"))
         ax.plot(
             config.orthonormal_rows,
             numbers["orthonormal_mistakes"],
@@ -109,4 +105,3 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
             **class_style(1),
         )
         ax.set(xscale="log", yscale="log", xlabel=r"$(R/\gamma)^2$", ylabel="mistakes")
-        sheet.legend(figure, *ax.get_legend_handles_labels())

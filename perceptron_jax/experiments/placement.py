@@ -6,7 +6,6 @@ with which zero weights would never move. No line separates these four rows.
 """
 
 import functools
-from collections.abc import Iterator
 
 import jax
 import numpy as np
@@ -15,9 +14,7 @@ from jax import Array
 
 import perceptron_jax as pj
 from perceptron_jax.analysis.separability.decision import decide
-from perceptron_jax.experiments.harness import claims, common
-from perceptron_jax.experiments.harness.common import Config, Numbers
-from perceptron_jax.experiments.harness.sheet import Sheet
+from perceptron_jax.experiments.harness import Claims, Config, Numbers, Sheet, claims, common
 from perceptron_jax.report.figures.regions import draw_regions
 from perceptron_jax.report.figures.style import method_style
 
@@ -66,7 +63,7 @@ def run(config: Config) -> Numbers:
     }
 
 
-def check(numbers: Numbers, config: Config) -> Iterator[claims.Check]:
+def check(numbers: Numbers, config: Config) -> Claims:
     exact, near = config.tolerance["arithmetic"], config.tolerance["minimum"]
     down, up = numbers["down_losses"], numbers["up_losses"]
     yield claims.equal("the step function's outputs", (1, 0, 1, 0), numbers["outputs"])
@@ -101,7 +98,7 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         "were placed. Right: the mean loss under each sign of the update, at rate "
         f"{config.learning_rate}."
     )
-    with sheet.figure(caption, 1, 2, aspect=0.72) as (_, ((plane, curves),)):
+    with sheet.figure(caption, 1, 2, aspect=0.72) as (plane, curves):
         draw_regions(plane, common.scorer(config.start), x, y)
         for point, loss in zip(x, numbers["row_losses"], strict=True):
             offset = {"xytext": (-6, 0), "textcoords": "offset points"}

@@ -9,14 +9,12 @@ unfinished after any number of picks.
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from perceptron_jax.experiments.harness import claims, common, shares
-from perceptron_jax.experiments.harness.common import Config, Numbers
-from perceptron_jax.experiments.harness.sheet import Sheet
+from perceptron_jax.experiments.harness import Claims, Config, Numbers, Sheet, claims, common
+from perceptron_jax.experiments.harness.shares import error_bars, mean_error
 from perceptron_jax.report.figures.style import series_style
 
 _ORDERS = {"random": "random picks", "shuffle": "full passes, shuffled"}
@@ -35,7 +33,7 @@ def run(config: Config) -> Numbers:
         numbers |= {
             f"{order}_unfinished": np.mean(curves.train_wrong > 0, axis=0),
             f"{order}_updates": curves.mistakes.mean(axis=0),
-            f"{order}_updates_error": shares.mean_error(curves.mistakes[:, -1]),
+            f"{order}_updates_error": mean_error(curves.mistakes[:, -1]),
             f"{order}_exact_unfinished": exact[0],
             f"{order}_exact_updates": exact[1],
         }
@@ -78,7 +76,7 @@ def exact_chain(x: NDArray, y: NDArray, order: str, epochs: int) -> tuple[NDArra
     return np.array(unfinished), np.array(updates)
 
 
-def check(numbers: Numbers, config: Config) -> Iterator[claims.Check]:
+def check(numbers: Numbers, config: Config) -> Claims:
     band = np.sqrt(np.log(2 / config.tolerance["false_alarm"]) / (2 * config.seeds))
     for order, name in _ORDERS.items():
         unfinished = numbers[f"{order}_unfinished"]
@@ -117,7 +115,7 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         "share of an epoch's picks that change nothing, among the runs unfinished when it "
         f"begins, while there are at least {_FEWEST_RUNS} of them."
     )
-    with sheet.figure(caption, 1, 2, aspect=0.75) as (figure, ((left, right),)):
+    with sheet.figure(caption, 1, 2, aspect=0.75) as (left, right):
         picks = rows * np.arange(config.epochs + 1)
         for index, (order, name) in enumerate(_ORDERS.items()):
             line, dots = series_style(index) | {"marker": ""}, series_style(index)
@@ -125,7 +123,7 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
             share = numbers[f"{order}_unfinished"]
             seen, busy = share > 0, share[:-1] * seeds >= _FEWEST_RUNS
             left.plot(picks, numbers[f"{order}_exact_unfinished"], **line)
-            left.errorbar(picks[seen], share[seen], shares.error_bars(share[seen], seeds), **dots)
+            left.errorbar(picks[seen], share[seen], error_bars(share[seen], seeds), **dots)
             for prefix, style in ((f"{order}_exact", line), (order, dots)):
                 useful = np.diff(numbers[f"{prefix}_updates"])[busy]
                 made = rows * numbers[f"{prefix}_unfinished"][:-1][busy]
@@ -133,4 +131,3 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
             right.plot([], [], label=name, **series_style(index))
         left.set(xlabel="picks", ylabel="share unfinished", yscale="log", ylim=(0.3 / seeds, 2))
         right.set(xlabel="picks", ylabel="picks wasted (%)", ylim=(0, 100), xlim=(0, None))
-        sheet.legend(figure, *right.get_legend_handles_labels())

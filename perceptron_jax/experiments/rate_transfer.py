@@ -6,16 +6,12 @@ network widens. The maximal-update parametrisation scales each layer's start and
 and a rate that was tuned on a narrow network serves a wide one.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 from numpy.typing import NDArray
 
 import perceptron_jax as pj
-from perceptron_jax.experiments.harness import claims, common
-from perceptron_jax.experiments.harness.common import Config, Numbers
-from perceptron_jax.experiments.harness.sheet import Sheet, draw_band
-from perceptron_jax.report.figures.style import series_style
+from perceptron_jax.experiments.harness import Claims, Config, Numbers, Sheet, claims, common
+from perceptron_jax.report.figures.style import draw_range, series_style
 
 _TITLES = {"standard": "standard", "mup": "maximal update"}
 
@@ -44,7 +40,7 @@ def run(config: Config) -> Numbers:
     return {"rates": runs.axes["learning_rate"], **dict(zip(_TITLES, losses, strict=True))}
 
 
-def check(numbers: Numbers, config: Config) -> Iterator[claims.Check]:
+def check(numbers: Numbers, config: Config) -> Claims:
     standard, mup = (_medians(numbers[name]) for name in _TITLES)
     best = np.stack([standard, mup]).argmin(axis=-1)
     octaves, narrow = np.log2(numbers["rates"])[best].round(6), best[0, 0]
@@ -80,15 +76,14 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         f"{config.training['epochs']} epochs of Adam at a rate that decays to 0. Lines are medians "
         f"of {seeds} seeds, bands are their whole range, and a marker is each width's best rate."
     )
-    with sheet.figure(caption, 1, 2, aspect=0.82, sharey=True) as (figure, (axes,)):
+    with sheet.figure(caption, 1, 2, aspect=0.82, sharey=True) as axes:
         for ax, (name, title) in zip(axes, _TITLES.items(), strict=True):
             for index, n in enumerate(config.widths):
                 best = {"markevery": [medians[name][index].argmin()], "markersize": 5}
                 style = series_style(index) | best
-                draw_band(ax, rates, numbers[name][index], label=f"width {n}", **style)
+                draw_range(ax, rates, numbers[name][index], label=f"width {n}", **style)
             ax.set(title=title.capitalize(), xscale="log", yscale="log", xlabel="learning rate")
         axes[0].set(ylabel="training loss", ylim=(None, 2))
-        sheet.legend(figure, *axes[0].get_legend_handles_labels())
 
 
 def _medians(losses: NDArray) -> NDArray:

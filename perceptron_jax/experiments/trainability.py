@@ -7,16 +7,11 @@ gradient descent at rate η can settle only in a minimum whose sharpest curvatur
 output's bias alone gives the squared loss a curvature of 2, so nothing settles above η = 1.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 from matplotlib.colors import ListedColormap
-from matplotlib.patches import Patch
 
 import perceptron_jax as pj
-from perceptron_jax.experiments.harness import claims, common
-from perceptron_jax.experiments.harness.common import Config, Numbers
-from perceptron_jax.experiments.harness.sheet import Sheet
+from perceptron_jax.experiments.harness import Claims, Config, Numbers, Sheet, claims, common
 from perceptron_jax.report.figures.style import STATUS_COLOURS
 
 
@@ -45,7 +40,7 @@ def run(config: Config) -> Numbers:
     }
 
 
-def check(numbers: Numbers, config: Config) -> Iterator[claims.Check]:
+def check(numbers: Numbers, config: Config) -> Claims:
     status, rates = np.array(pj.STATUSES)[numbers["status_code"]], numbers["rates"]
     fitted = np.isfinite(numbers["sharpness"])
     relative = (numbers["sharpness"] * rates[:, None] / 2)[fitted]
@@ -78,19 +73,17 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         "for the runs that fit XOR, the sharpest curvature of their minimum as a share of the "
         "limit 2/η. The dashed line is η = 1."
     )
-    with sheet.figure(caption, 1, 2, aspect=1.0, sharex=True, sharey=True) as (figure, (axes,)):
+    with sheet.figure(caption, 1, 2, aspect=1.0, sharex=True, sharey=True) as (left, right):
         # A mesh this fine is kept as an image inside the PDF, where as shapes it would be huge.
         colours = ListedColormap([STATUS_COLOURS[name] for name in pj.STATUSES])
         ends = {"vmin": -0.5, "vmax": colours.N - 0.5}
-        axes[0].pcolormesh(rates, scales, codes.T, cmap=colours, rasterized=True, **ends)
-        relative = numbers["sharpness"].T * rates / 2
-        ends = {"vmin": 0, "vmax": 1}
-        mesh = axes[1].pcolormesh(
-            rates, scales, relative, cmap="viridis_r", rasterized=True, **ends
-        )
-        figure.colorbar(mesh, label=r"curvature $\times\ \eta/2$")
-        for ax in axes:
+        left.pcolormesh(rates, scales, codes.T, cmap=colours, rasterized=True, **ends)
+        relative, ends = numbers["sharpness"].T * rates / 2, {"vmin": 0, "vmax": 1}
+        mesh = right.pcolormesh(rates, scales, relative, cmap="viridis_r", rasterized=True, **ends)
+        right.figure.colorbar(mesh, label=r"curvature $\times\ \eta/2$")
+        for ax in (left, right):
             ax.axvline(1, color="0.6", linestyle="--", linewidth=0.7)
             ax.set(xscale="log", yscale="log", xlabel=r"learning rate $\eta$")
-        axes[0].set_ylabel("scale of the start")
-        sheet.legend(figure, [Patch(color=STATUS_COLOURS[name]) for name in counts], list(counts))
+        left.set_ylabel("scale of the start")
+        for name in counts:
+            left.fill([], [], color=STATUS_COLOURS[name], label=name)

@@ -6,16 +6,12 @@ weights have equal length. The trick stops at the first separating line that it 
 margin is a matter of the order of the rows.
 """
 
-from collections.abc import Iterator
-
 import jax
 import numpy as np
 
 import perceptron_jax as pj
 from perceptron_jax.analysis.separability.margins import geometric_margin, max_margin
-from perceptron_jax.experiments.harness import claims, common
-from perceptron_jax.experiments.harness.common import Config, Numbers
-from perceptron_jax.experiments.harness.sheet import Sheet
+from perceptron_jax.experiments.harness import Claims, Config, Numbers, Sheet, claims, common
 from perceptron_jax.report.figures.regions import draw_line, draw_regions
 
 _LOSSES = ("perceptron", "hinge", "log")
@@ -51,7 +47,7 @@ def run(config: Config) -> Numbers:
     }
 
 
-def check(numbers: Numbers, config: Config) -> Iterator[claims.Check]:
+def check(numbers: Numbers, config: Config) -> Claims:
     yield claims.equal("updates that the trick makes to each line", (0, 0), numbers["updates"])
     yield claims.equal("the perceptron loss of each line", (0, 0), numbers["perceptron"])
     yield claims.ascending("0, line 2's margin, line 1's", (0, *numbers["margins"][::-1]))
@@ -84,7 +80,7 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         f"for the first {_LINES_DRAWN} seeds, which set the order of the rows. Right: the margins "
         f"of all {config.seeds:,} seeds, beside those of the two lines and the widest possible."
     )
-    with sheet.figure(caption, 1, 3, aspect=1.08) as (figure, ((two, many, spread),)):
+    with sheet.figure(caption, 1, 3, aspect=1.08) as (two, many, spread):
         for ax, title in ((two, "Two lines"), (many, "The trick's lines")):
             draw_regions(ax, None, numbers["x"], numbers["y"])
             ax.set(title=title, xlabel="$x_1$", ylabel="$x_2$")
@@ -98,4 +94,3 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
             spread.axvline(numbers["margins"][number], label=f"line {number + 1}", **style)
         spread.axvline(widest, color="black", linestyle=":", label="widest possible")
         spread.set(title="The trick's margins", xlabel="margin", ylabel="seeds")
-        sheet.legend(figure, *spread.get_legend_handles_labels())

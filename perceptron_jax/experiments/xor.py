@@ -6,20 +6,18 @@ perceptron loss falls towards 0 only because the weights do. One hidden layer so
 OR, which a line does separate, are the controls.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
+from matplotlib.axes import Axes
 
 import perceptron_jax as pj
 from perceptron_jax.analysis.intervals import wilson
 from perceptron_jax.experiments import learners
-from perceptron_jax.experiments.harness import claims, common
-from perceptron_jax.experiments.harness.common import Config, Numbers
-from perceptron_jax.experiments.harness.sheet import Sheet
+from perceptron_jax.experiments.harness import Claims, Config, Numbers, Sheet, claims, common
 from perceptron_jax.experiments.learners import GATES, LEARNERS, XOR, draw_gate
 from perceptron_jax.report.figures.regions import draw_line
+from perceptron_jax.report.figures.style import draw_band
 
 _LAST_UPDATES = 40
 
@@ -57,7 +55,7 @@ def run(config: Config) -> Numbers:
     }
 
 
-def check(numbers: Numbers, config: Config) -> Iterator[claims.Check]:
+def check(numbers: Numbers, config: Config) -> Claims:
     def shown(name: str, what: str) -> np.ndarray:
         return numbers[f"{name}_{what}"][_rate_index(numbers, config, name)]
 
@@ -117,22 +115,22 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
     # Three rows are too tall for a slide, so there the last is a figure of its own.
     is_slide = sheet.style == "slides"
     rows, caption = (2, story) if is_slide else (3, f"{story} Bottom: {sweep}")
-    with sheet.figure(caption, rows, 3, aspect=0.86) as (figure, axes):
+    with sheet.figure(caption, rows, 3, aspect=0.86) as axes:
         _draw_planes(axes[0], numbers)
         _draw_curves(axes[1], numbers)
         if not is_slide:
             _draw_shares(axes[2], numbers, config)
-        figure.align_ylabels()
-        _add_legend(sheet, figure, LEARNERS[1:] if is_slide else LEARNERS, config.width)
+        axes[0, 0].figure.align_ylabels()
+        _add_keys(axes[0, 0], LEARNERS[1:] if is_slide else LEARNERS, config.width)
     if is_slide:
-        with sheet.figure(sweep, 1, 3, "rates", aspect=1.3) as (figure, axes):
-            _draw_shares(axes[0], numbers, config)
-            _add_legend(sheet, figure, LEARNERS, config.width)
+        with sheet.figure(sweep, 1, 3, "rates", aspect=1.3) as axes:
+            _draw_shares(axes, numbers, config)
+            _add_keys(axes[0], LEARNERS, config.width)
 
 
-def _add_legend(sheet: Sheet, figure: Figure, names: Sequence[str], width: int) -> None:
-    handles = [Line2D([], [], **learners.style(name)) for name in names]
-    sheet.legend(figure, handles, [learners.label(name, width) for name in names])
+def _add_keys(ax: Axes, names: Sequence[str], width: int) -> None:
+    for name in names:
+        ax.plot([], [], label=learners.label(name, width), **learners.style(name))
 
 
 def _table_row(numbers: Numbers, config: Config, name: str) -> list[object]:
@@ -172,8 +170,7 @@ def _draw_curves(axes: np.ndarray, numbers: Numbers) -> None:
     for name in LEARNERS[1:]:
         ax, style = axes[2 if name == "network" else 1], learners.style(name) | {"marker": ""}
         low, median, high = numbers[f"{name}_band"]
-        ax.fill_between(epochs, low, high, color=style["color"], alpha=0.2, linewidth=0)
-        ax.plot(epochs, median, **style)
+        draw_band(ax, epochs, median, (low, high), **style)
     for ax in axes[1:]:
         ax.set(xlabel="epoch", xlim=(0, epochs[-1]), xticks=np.linspace(0, epochs[-1], 3))
         ax.set(ylabel="loss", ylim=(-0.05, 1.2))
@@ -186,12 +183,10 @@ def _draw_shares(axes: np.ndarray, numbers: Numbers, config: Config) -> None:
     for gate, ax in enumerate(axes):
         for place, name in enumerate(LEARNERS):
             solved = (numbers[f"{name}_status"][:, gate] == "separated").mean(axis=-1)
-            style = learners.style(name)
             band = 100 * np.array(wilson(solved, config.seeds))
-            ax.fill_between(rates, *band, color=style["color"], alpha=0.2, linewidth=0)
             # Markers take turns, so that curves which coincide can all be seen.
-            turn, depth = (place, len(LEARNERS)), 1.5 if name == "network" else 2
-            ax.plot(rates, 100 * solved, markevery=turn, zorder=depth, **style)
+            marks = {"markevery": (place, len(LEARNERS)), "zorder": 1.5 if name == "network" else 2}
+            draw_band(ax, rates, 100 * solved, band, **marks, **learners.style(name))
         ax.set(xscale="log", xlabel="learning rate", ylim=(-6, 106), yticks=(0, 50, 100))
         ax.set_title(GATES[gate] + ("" if gate == XOR else " (control)"))
         ax.minorticks_off()

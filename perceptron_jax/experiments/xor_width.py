@@ -9,7 +9,7 @@ it faces at the start. Both are learned unless all k face the same way, which ha
 """
 
 import dataclasses
-from collections.abc import Iterator
+import functools
 
 import jax
 import numpy as np
@@ -17,9 +17,8 @@ from jax import Array
 from numpy.typing import ArrayLike, NDArray
 
 import perceptron_jax as pj
-from perceptron_jax.experiments.harness import claims, common, shares
-from perceptron_jax.experiments.harness.common import Config, Numbers
-from perceptron_jax.experiments.harness.sheet import Sheet
+from perceptron_jax.experiments.harness import Claims, Config, Numbers, Sheet, claims, common
+from perceptron_jax.experiments.harness.shares import error_bars, standard_error, with_interval
 from perceptron_jax.report.figures.style import method_style, series_style
 
 _ACTIVATIONS = ("tanh", "relu")
@@ -46,22 +45,16 @@ def chance(k: ArrayLike) -> NDArray:
 
 def run(config: Config) -> Numbers:
     x, y = common.two_classes("xor")
-
-    def solved(x: NDArray, options: dict) -> NDArray:
-        return pj.run_sweep(x, y, seeds=config.seeds, eval_every=0, **options).status == "separated"
-
-    standard = {"method": "log", "optimizer": "adam", **config.standard}
-    two_sided = {"method": "hinge", **config.two_sided}
-    numbers = {
-        name: [solved(x, standard | {"model": pj.Perceptron((n,), name)}) for n in config.widths]
-        for name in _ACTIVATIONS
-    }
-    return numbers | {
-        "two_sided": [solved(2 * x - 1, two_sided | {"model": TwoSided(k)}) for k in config.sides]
-    }
+    sweep = functools.partial(pj.run_sweep, y=y, seeds=config.seeds, eval_every=0)
+    models = {f"{a} {n}": pj.Perceptron((n,), a) for a in _ACTIVATIONS for n in config.widths}
+    standard = sweep(x, model=models, method="log", optimizer="adam", **config.standard)
+    sides = {f"k = {k}": TwoSided(k) for k in config.sides}
+    two_sided = sweep(2 * x - 1, model=sides, method="hinge", **config.two_sided)
+    tanh, relu = np.split(standard.status == "separated", 2)  # each [widths, seeds]
+    return {"tanh": tanh, "relu": relu, "two_sided": two_sided.status == "separated"}
 
 
-def check(numbers: Numbers, config: Config) -> Iterator[claims.Check]:
+def check(numbers: Numbers, config: Config) -> Claims:
     errors, ours, theirs = config.tolerance["standard_errors"], config.seeds, config.reference
     for name in _ACTIVATIONS:
         measured = numbers[name].mean(axis=1)
@@ -69,11 +62,11 @@ def check(numbers: Numbers, config: Config) -> Iterator[claims.Check]:
         for width, share, expected in zip(config.widths, measured, theirs[name], strict=True):
             # Two samples: the error is that of their difference, plus the reference's rounding.
             pooled = np.average([share, expected], weights=[ours, theirs["seeds"]])
-            error = shares.standard_error(pooled, 1 / (1 / ours + 1 / theirs["seeds"]))
+            error = standard_error(pooled, 1 / (1 / ours + 1 / theirs["seeds"]))
             claim = f"{name}, width {width}: share solved, against the reference"
             yield claims.close(claim, expected, share, errors * float(error) + 0.005)
     for k, share in zip(config.sides, numbers["two_sided"].mean(axis=1), strict=True):
-        tolerance = errors * float(shares.standard_error(chance(k), ours))
+        tolerance = errors * float(standard_error(chance(k), ours))
         claim = f"two-sided, k = {k}: share solved, against the formula"
         yield claims.close(claim, chance(k), share, tolerance)
 
@@ -87,7 +80,7 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         f"Share of {seeds:,} seeds that solve XOR, with 95% Wilson intervals.",
         ["network", "hidden units", "solved", "expected", "from"],
         [
-            [name.replace("_", "-"), n, shares.with_interval(share, seeds), f"{p:.1%}", source]
+            [name.replace("_", "-"), n, with_interval(share, seeds), f"{p:.1%}", source]
             for name, widths, expected, source in groups
             for n, share, p in zip(widths, solved[name], expected, strict=True)
         ],
@@ -97,12 +90,11 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         "those starts. Left: one hidden layer, log-loss and Adam. Right: the two-sided ReLU "
         "network, the hinge loss and gradient descent."
     )
-    with sheet.figure(caption, 1, 2, aspect=0.72, sharey=True) as (_, ((left, right),)):
-        bars = {name: shares.error_bars(share, seeds) for name, share in solved.items()}
+    with sheet.figure(caption, 1, 2, aspect=0.72, sharey=True) as (left, right):
+        bars = {name: error_bars(share, seeds) for name, share in solved.items()}
         for index, name in enumerate(_ACTIVATIONS):
-            left.errorbar(
-                config.widths, solved[name], bars[name], label=name, **series_style(index)
-            )
+            style = series_style(index)
+            left.errorbar(config.widths, solved[name], bars[name], label=name, **style)
         left.set(xlabel="hidden units", ylabel="share solved", ylim=(0, 1.04), xticks=config.widths)
         k = np.linspace(1, sides.max() + 0.5)
         right.plot(k, chance(k), color="0.45", linewidth=0.8, label="$(1 - 2^{1-k})^2$")

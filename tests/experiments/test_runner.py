@@ -11,7 +11,7 @@ from perceptron_jax.errors import UsageError
 from perceptron_jax.experiments import fashion_mnist, placement
 from perceptron_jax.experiments.harness import claims
 from perceptron_jax.experiments.harness.common import read_config
-from perceptron_jax.experiments.harness.runner import Claim, reproduce
+from perceptron_jax.experiments.harness.runner import reproduce
 from perceptron_jax.experiments.harness.sheet import Sheet
 
 
@@ -33,7 +33,7 @@ def test_a_report_is_complete_and_repeats_byte_for_byte(tmp_path):
     }
     header, *rows = csv.reader(files["claims.csv"].decode().splitlines())
     assert header == ["experiment", "claim", "expected", "measured", "holds"]
-    assert rows == [[*claim[:4], "True"] for claim in found]
+    assert rows == [["placement", *claim[:3], "True"] for claim in found]
     links = re.findall(r"\]\((.+?)\)", files["report.md"].decode())
     assert set(links) == {"figures/placement.pdf", "figures/placement.png"}
     assert len(said) == 2
@@ -51,7 +51,7 @@ def test_a_failed_claim_is_reported_even_if_it_cannot_be_drawn(tmp_path, monkeyp
     monkeypatch.setattr(placement, "show", draw_nothing)
     said = []
     found = reproduce(["placement"], tmp_path, say=said.append)
-    assert found == [Claim("placement", "one", "1", "2", False)]
+    assert found == [claims.Claim("one", "1", "2", False, "placement")]
     assert re.search(r"one +1 +2 +NO", said[0])
     report = (tmp_path / "report.md").read_text(encoding="utf-8")
     assert "0 of 1 claims hold" in report

@@ -1,9 +1,8 @@
-"""The types that pass between an experiment's steps, and helpers that several of them use."""
+"""Configs, data and models that several experiments use."""
 
 import functools
 import tomllib
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import jax
@@ -15,10 +14,8 @@ from numpy.typing import ArrayLike, NDArray
 
 import perceptron_jax as pj
 from perceptron_jax.data import load
+from perceptron_jax.experiments.harness import Config
 from perceptron_jax.shipped import configs_folder
-
-Config = SimpleNamespace
-Numbers = dict[str, Any]  # arrays by name, or values that NumPy can save as arrays
 
 
 def read_config(name: str, **changes: Any) -> Config:

@@ -12,13 +12,11 @@ import numpy as np
 
 from perceptron_jax.errors import choose
 from perceptron_jax.experiments import NAMES, NEED_DATA
-from perceptron_jax.experiments.harness.claims import Check, Claim
-from perceptron_jax.experiments.harness.common import Config, Numbers, read_config
-from perceptron_jax.experiments.harness.sheet import Sheet
+from perceptron_jax.experiments.harness import Config, Numbers, Sheet
+from perceptron_jax.experiments.harness.claims import COLUMNS, Claim
+from perceptron_jax.experiments.harness.common import read_config
 from perceptron_jax.names import STYLES
 from perceptron_jax.report import text
-
-__all__ = ["Claim", "reproduce"]
 
 # Most of the time goes on compiling, which releases the GIL. Tracing and drawing hold it,
 # which leaves little for further threads.
@@ -67,14 +65,14 @@ def reproduce(
         for name, module in modules.items():
             numbers = _through_file(running.pop(name).result(), out / "numbers" / f"{name}.npz")
             sheet = Sheet(name, out, style)
-            checks = _present(module, numbers, configs[name], sheet)
-            claims += [Claim(name, *check) for check in checks]
-            sections.append(sheet.markdown(inspect.getdoc(module) or name, checks))
-            say(sheet.plain(checks))
+            found = _present(module, numbers, configs[name], sheet)
+            claims += [claim._replace(experiment=name) for claim in found]
+            sections.append(sheet.markdown(inspect.getdoc(module) or name, found))
+            say(sheet.plain(found))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
-    columns = dict(zip(Claim._fields, zip(*claims, strict=True), strict=True))
+    columns = {key: [getattr(claim, key) for claim in claims] for key in ("experiment", *COLUMNS)}
     text.write_csv(out / "claims.csv", columns)
     report = "\n\n".join([_summary(names, claims), *sections])
     (out / "report.md").write_text(report + "\n", encoding="utf-8")
@@ -88,29 +86,26 @@ def _through_file(numbers: Numbers, path: Path) -> Numbers:
         return dict(file)
 
 
-def _present(module: ModuleType, numbers: Numbers, config: Config, sheet: Sheet) -> list[Check]:
+def _present(module: ModuleType, numbers: Numbers, config: Config, sheet: Sheet) -> list[Claim]:
     """Check the numbers and draw them."""
     with np.errstate(all="ignore"):
-        checks = list(module.check(numbers, config))
+        claims = list(module.check(numbers, config))
         try:
             module.show(numbers, config, sheet)
         except (ValueError, IndexError) as error:
-            if all(check.holds for check in checks):
+            if all(claim.holds for claim in claims):
                 raise
             # Wrong numbers may be past drawing. The claims that fail are then what matters.
             sheet.blocks.append(text.markdown(f"These numbers could not be drawn: {error}"))
-    return checks
+    return claims
 
 
 def _summary(names: Sequence[str], claims: Sequence[Claim]) -> str:
     held = {name: [claim.holds for claim in claims if claim.experiment == name] for name in names}
     rows = [(name, len(holds), sum(holds)) for name, holds in held.items()]
-    return "\n\n".join(
-        [
-            "# The perceptron and its loss functions: experiments",
-            f"{sum(claim.holds for claim in claims)} of {len(claims)} claims hold. Every table, "
-            "figure and claim is made from the arrays in `numbers/`. Sizes and tolerances are in "
-            "the project's `configs/experiments/`.",
-            text.markdown_table(("experiment", "claims", "hold"), rows),
-        ]
-    )
+    return (
+        "# The perceptron and its loss functions: experiments\n\n"
+        f"{sum(claim.holds for claim in claims)} of {len(claims)} claims hold. Every table, figure "
+        "and claim is made from the arrays in `numbers/`. Sizes and tolerances are in the "
+        "project's `configs/experiments/`.\n\n"
+    ) + text.markdown_table(("experiment", "claims", "hold"), rows)

@@ -6,11 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from perceptron_jax.experiments.harness.claims import Check
+from perceptron_jax.experiments.harness.claims import COLUMNS, Claim
 from perceptron_jax.report import text
 from perceptron_jax.report.figures.style import save, styled
 
@@ -53,23 +51,22 @@ class Sheet:
         *,
         aspect: float,
         **options: Any,
-    ) -> Iterator[tuple[Figure, np.ndarray]]:
-        """Like `styled`, and saves the figure as PDF and PNG on leaving the block."""
+    ) -> Iterator[Any]:
+        """Gives the axes, shaped as by `plt.subplots`, and saves the figure on leaving the block.
+
+        Whatever has a label is listed under all the panels, unless one has a legend of its own.
+        """
         stem = self._stem("figures", part)
         if self.style == "slides":
             aspect = min(aspect, _SLIDE_ASPECT * cols / rows)
         with styled(self.style, rows, cols, aspect=aspect, **options) as (figure, axes):
-            yield figure, axes
+            yield axes.squeeze()[()]
+            if not any(ax.get_legend() for ax in figure.axes):
+                self._add_legend(figure)
             save(figure, self.out / stem)
         self.blocks.append(
             f"![{self.name}]({stem}.png)\n\n{text.markdown(caption)} ([PDF]({stem}.pdf))"
         )
-
-    def legend(self, figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> None:
-        """One legend under all the panels. A slide's larger type takes two lines if it is long."""
-        is_long = self.style == "slides" and len(labels) > 4
-        columns = -(-len(labels) // 2) if is_long else len(labels)
-        figure.legend(handles, labels, loc="outside lower center", ncols=columns, columnspacing=1.2)
 
     def animation(self, caption: str, part: str = "") -> Path:
         """Where to write a GIF."""
@@ -77,37 +74,37 @@ class Sheet:
         self.blocks.append(f"![{self.name}]({stem}.gif)\n\n{text.markdown(caption)}")
         return self.out / f"{stem}.gif"
 
-    def markdown(self, about: str, checks: Sequence[Check]) -> str:
+    def markdown(self, about: str, claims: Sequence[Claim]) -> str:
         """The section. The first line of `about` is its title."""
         title, *paragraphs = about.split("\n\n")
-        return "\n\n".join(
-            [
-                f"## `{self.name}`: {text.markdown(title.removesuffix('.'))}",
-                *map(text.markdown, paragraphs),
-                *self.blocks,
-                text.markdown_table(*_claims_table(checks)),
-            ]
-        )
+        heading = f"## `{self.name}`: {text.markdown(title.removesuffix('.'))}"
+        table = text.markdown_table(COLUMNS, map(_cells, claims))
+        return "\n\n".join([heading, *map(text.markdown, paragraphs), *self.blocks, table])
 
-    def plain(self, checks: Sequence[Check]) -> str:
+    def plain(self, claims: Sequence[Claim]) -> str:
         """For a terminal: the first table or else the claims, and any claim that fails."""
-        failures = [check for check in checks if not check.holds]
+        failures = [claim for claim in claims if not claim.holds]
         parts = self.plain_tables[:1]
-        if listed := failures if parts else checks:
-            parts.append(text.plain_table(*_claims_table(listed)))
-        tally = f"{self.name}: {len(checks) - len(failures)} of {len(checks)} claims hold"
+        if listed := failures if parts else claims:
+            parts.append(text.plain_table(COLUMNS, map(_cells, listed)))
+        tally = f"{self.name}: {len(claims) - len(failures)} of {len(claims)} claims hold"
         return "\n\n".join([f"{tally}\n{'=' * len(tally)}", *parts]) + "\n"
+
+    def _add_legend(self, figure: Figure) -> None:
+        keys: dict[str, Any] = {}
+        for ax in figure.axes:
+            handles, labels = ax.get_legend_handles_labels()
+            for label, handle in zip(labels, handles, strict=True):
+                keys.setdefault(label, handle)
+        if keys:
+            # A slide's larger type takes two lines for a long legend.
+            columns = -(-len(keys) // 2) if self.style == "slides" and len(keys) > 4 else len(keys)
+            below: Any = {"loc": "outside lower center", "ncols": columns, "columnspacing": 1.2}
+            figure.legend([*keys.values()], [*keys], **below)
 
     def _stem(self, folder: str, part: str) -> str:
         return f"{folder}/{self.name}_{part}" if part else f"{folder}/{self.name}"
 
 
-def draw_band(ax: Axes, x: np.ndarray, values: np.ndarray, **style: Any) -> None:
-    """The median of [points, runs] as a line, in a band of their whole range."""
-    low, median, high = np.quantile(values, (0, 0.5, 1), axis=-1)
-    ax.fill_between(x, low, high, color=style["color"], alpha=0.15, linewidth=0)
-    ax.plot(x, median, **style)
-
-
-def _claims_table(checks: Sequence[Check]) -> tuple[Sequence[str], list[Sequence[str]]]:
-    return Check._fields, [(*check[:3], "yes" if check.holds else "NO") for check in checks]
+def _cells(claim: Claim) -> tuple[str, ...]:
+    return *claim[:3], "yes" if claim.holds else "NO"
