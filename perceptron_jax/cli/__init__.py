@@ -22,6 +22,8 @@ _USAGE = "\n".join(
         "\nperceptron-jax COMMAND --help shows a command's flags.",
     ]
 )
+# Whether the command is all that this process runs.
+IS_OWN_PROCESS = False
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -54,6 +56,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    global IS_OWN_PROCESS
+    IS_OWN_PROCESS = True
     # Importing and tracing make many lasting objects, which are not worth scanning so often.
     gc.set_threshold(100_000)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

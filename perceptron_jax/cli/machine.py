@@ -1,18 +1,15 @@
 """Setting up JAX for a command: its devices, its other hosts and its compilation cache."""
 
 import contextlib
-import logging
 import os
 import re
-import warnings
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
+from perceptron_jax import cli
 from perceptron_jax.errors import UsageError
 from perceptron_jax.runtime import use_all_cores
 
-_CACHE_BYTES = 2**30
 _HEARTBEAT_SECONDS = 20
 _MESSAGE_BYTES = 1024
 
@@ -25,7 +22,9 @@ def start(values: dict[str, Any]) -> list[Any]:
     with contextlib.suppress(RuntimeError):  # A program that calls `run` may have started JAX.
         use_all_cores()
     if values["cache"]:
-        _use_cache()
+        from perceptron_jax.cli import cache
+
+        cache.use(cli.IS_OWN_PROCESS)
     if device == "cpu":
         jax.config.update("jax_platforms", "cpu")
     _join_hosts(values)
@@ -162,38 +161,3 @@ def _slurm_gpu() -> dict[str, list[int]]:
     if not visible or "JAX_LOCAL_DEVICE_IDS" in os.environ:
         return {}
     return {"local_device_ids": [int(os.environ.get("SLURM_LOCALID", 0)) % len(visible.split(","))]}
-
-
-def _use_cache() -> None:
-    """Keep compiled programs in a folder that only this user can touch, since they are code."""
-    import jax
-
-    if jax.config.values["jax_compilation_cache_dir"]:
-        folder = Path(jax.config.values["jax_compilation_cache_dir"])
-    else:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "perceptron_jax"
-        try:
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-            if os.name == "posix" and folder.stat().st_uid != os.getuid():
-                return
-            folder.chmod(0o700)
-        except OSError:
-            return
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    logging.getLogger("filelock").setLevel(logging.ERROR)
-    show = warnings.showwarning
-
-    def repair(message: Any, *rest: Any) -> None:
-        """A kill or a full disk can cut an entry short, and JAX would never replace it."""
-        found = re.match(
-            r"Error \w+ing persistent compilation cache entry for '(\w+)'", str(message)
-        )
-        if not found:
-            return show(message, *rest)
-        for entry in folder.glob(f"{found[1]}-*"):
-            entry.unlink(missing_ok=True)
-
-    warnings.filterwarnings("always", r"Error \w+ing persistent compilation cache")
-    warnings.showwarning = repair  # type: ignore[assignment]

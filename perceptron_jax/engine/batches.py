@@ -15,8 +15,8 @@ from jaxtyping import Array, Bool, Float, Int
 from perceptron_jax.core.learner import Batch
 from perceptron_jax.core.params import is_float
 
-# In place of a fold's number: a row that every fold trains on, and one that none ever does.
-NEVER_HELD_OUT, TEST = -1, -2
+# In place of a fold's number: a row that every fold trains on, one that none does, and no row.
+NEVER_HELD_OUT, TEST, PADDING = -1, -2, -3
 
 
 class Split(NamedTuple):
@@ -61,6 +61,7 @@ class Data:
         weights: a positive weight for each row.
         weight_scale: brings the mean weight of each fold's training rows to 1.
         block_of_row: groups held-out rows, whose errors are also summed by group for a bootstrap.
+        batch_size: the rows to a step, if the program has room for more.
         stacked: whether `x`, and whether `y`, has a leading axis of data sets.
         splits: those of "train", "val" and "test" that have rows.
     """
@@ -72,6 +73,7 @@ class Data:
     split: Split | None = None
     scaling: FoldScaling | None = None
     block_of_row: Any = None
+    batch_size: Any = None
     stacked: tuple[bool, bool] = _static((False, False))
     splits: tuple[str, ...] = _static(("train",))
     dtype: str = _static("float32")
@@ -123,7 +125,7 @@ class Slab(NamedTuple):
 def in_split(split: str, fold_of_row: Any, fold: Any) -> Any:
     """Which rows are in a fold's "train", "val" or "test" split."""
     if split == "train":
-        return (fold_of_row != fold) & (fold_of_row != TEST)
+        return (fold_of_row != fold) & (fold_of_row >= NEVER_HELD_OUT)
     return fold_of_row == (fold if split == "val" else TEST)
 
 

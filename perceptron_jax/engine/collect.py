@@ -6,9 +6,7 @@ import jax
 import numpy as np
 
 from perceptron_jax.engine import convergence, measure
-from perceptron_jax.engine.config import StaticConfig
-from perceptron_jax.engine.grid import Grid
-from perceptron_jax.engine.inputs import Problem
+from perceptron_jax.engine.request import Request
 from perceptron_jax.engine.state import TileState
 from perceptron_jax.names import DIVERGED, PRUNED
 
@@ -35,40 +33,27 @@ class Outcome(NamedTuple):
 class Collector:
     """Holds one array for each result, and writes each wave into its runs' places."""
 
-    def __init__(
-        self,
-        problem: Problem,
-        config: StaticConfig,
-        grid: Grid,
-        eval_points: np.ndarray,
-        shown: np.ndarray,
-        inseparable: Any,
-    ) -> None:
-        """`shown` picks the eval points that were asked for."""
-        self._problem, self._config, self._points, self._shown = problem, config, eval_points, shown
-        self._whole, self._grid = grid, grid.distinct
-        self._sets = (problem.datasets or 1, len(problem.total_weight))
+    def __init__(self, request: Request, eval_points: np.ndarray, inseparable: Any) -> None:
+        self._problem, self._config, self._points = request.problem, request.config, eval_points
+        self._shown = np.searchsorted(eval_points, request.shown).clip(max=len(eval_points) - 1)
+        self._whole, self._grid = request.grid, request.grid.distinct
+        self._sets = (request.problem.datasets or 1, request.problem.folds)
         self._inseparable = np.broadcast_to(inseparable, self._sets)
         self._arrays: Any = None
 
-    def add(self, state: TileState, run_numbers: np.ndarray, epoch: int) -> None:
-        """Take a wave, whose arrays are [tiles, streams, members, ...] like `run_numbers`.
-
-        If it has reached only an earlier `epoch` than the last, it counts as pruned there.
-        """
-        real = run_numbers >= 0
-        numbers, (run, history, block_error) = run_numbers[real], state
-        is_over, points = epoch == self._points[-1], np.arange(len(self._points))
-        known = slice(len(points)) if is_over else points.clip(0, self._points.searchsorted(epoch))
-        history = jax.tree.map(lambda array: array[:, :, :, known], history)
+    def add(self, state: TileState, runs: np.ndarray, pruned: np.ndarray | None = None) -> None:
+        """Take tiles whose arrays are [tiles, streams, members, ...], as the other two are."""
+        real = runs >= 0
+        numbers, (run, history, block_error) = runs[real], state
+        history = jax.tree.map(lambda array: array[:, :, :, : len(self._points)], history)
         wanted = (run.reported, run.convergence, history, block_error, run.cross_fit)
         with np.errstate(all="ignore"):
             results = self._summarise(numbers, *jax.tree.map(lambda array: array[real], wanted))
-        if not is_over:
-            results.status[~run.convergence.frozen[real] & (results.status != DIVERGED)] = PRUNED
+        if pruned is not None:
+            results.status[pruned[real] & (results.status != DIVERGED)] = PRUNED
         if self._arrays is None:
-            runs = self._grid.runs
-            self._arrays = jax.tree.map(lambda a: np.empty((runs, *a.shape[1:]), a.dtype), results)
+            count = self._grid.runs
+            self._arrays = jax.tree.map(lambda a: np.empty((count, *a.shape[1:]), a.dtype), results)
         jax.tree.map(lambda whole, part: whole.__setitem__(numbers, part), self._arrays, results)
 
     def at(self, name: str, epoch: int) -> np.ndarray:

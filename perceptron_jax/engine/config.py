@@ -1,6 +1,10 @@
 """What a compiled program is specialised to."""
 
+import contextlib
 import dataclasses
+from collections.abc import Iterator
+
+import jax
 
 from perceptron_jax.core.learner import Learner
 from perceptron_jax.core.metrics import Metric
@@ -53,3 +57,10 @@ class StaticConfig:
     def has_ties(self) -> bool:
         """Whether a row can have no loss and still move the weights, as at a margin of 0."""
         return any(loss.collapses for loss in self.learner.all_losses)
+
+
+@contextlib.contextmanager
+def precision(dtype: str) -> Iterator[None]:
+    """A sweep's own precision, with no TF32 on a GPU, in this thread and for now alone."""
+    with jax.enable_x64(dtype == "float64"), jax.default_matmul_precision("highest"):
+        yield

@@ -32,6 +32,8 @@ class Layout(NamedTuple):
         fixed_loops: pad loops to a fixed length. A GPU reports to the host on every turn of a
             loop whose length it must compute.
         epoch_chunks: into how many pieces an epoch is cut, so that a long one can be saved partway.
+        block_epochs: how many epochs pass between two looks at whether to go on, each of which
+            makes a GPU wait for the host.
     """
 
     streams: int = 1
@@ -41,6 +43,7 @@ class Layout(NamedTuple):
     slab_rows: int = 1024
     fixed_loops: bool = False
     epoch_chunks: int = 1
+    block_epochs: int = 1
 
     @property
     def lanes(self) -> int:

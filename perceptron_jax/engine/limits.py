@@ -7,7 +7,7 @@ import jax
 from perceptron_jax.core import reference
 from perceptron_jax.core.params import Params
 from perceptron_jax.engine.batches import Data
-from perceptron_jax.engine.config import StaticConfig
+from perceptron_jax.engine.config import StaticConfig, precision
 from perceptron_jax.engine.grid import Grid
 from perceptron_jax.engine.keys import to_raw
 from perceptron_jax.engine.plan import Sizes
@@ -46,7 +46,7 @@ def state_bytes(config: StaticConfig, data: Data, grid: Grid) -> int:
         state = reference.init_state(config.learner, 0, data.example.size, settings)
         return to_raw((state, state.params if config.keep in ("pocket", "best") else None))
 
-    with jax.enable_x64(data.dtype == "float64"):
+    with precision(data.dtype):
         return size_in_bytes(jax.eval_shape(init, jax.ShapeDtypeStruct((), data.dtype)))
 
 

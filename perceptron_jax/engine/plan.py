@@ -43,9 +43,8 @@ class Sizes(NamedTuple):
 
 def for_cpu(sizes: Sizes, cores: int) -> Layout:
     """Tiles that stay in one core's cache and fill its vector registers."""
-    if (
-        sizes.needs_objective
-    ):  # Mapped, a line search copies the data and waits for its slowest run.
+    # Mapped, a line search copies the data and waits for its slowest run.
+    if sizes.needs_objective:
         return _with_slabs(sizes, Layout(), 256 * _KIB)
     # With the runs last, they fill the vectors. That pays if a batch or a layer's inputs cannot.
     if (sizes.batch or sizes.rows) < 16 and sizes.weights < min(2048, 64 * sizes.units):
@@ -53,6 +52,35 @@ def for_cpu(sizes: Sizes, cores: int) -> Layout:
         if (layout.streams if layout.streams > 1 else layout.members) >= 16:
             return layout
     return _runs_first(sizes, cores)
+
+
+def standard(sizes: Sizes) -> Layout:
+    """A small tile for one core, whose shape does not depend on the length of the grid."""
+    lanes = 16 if (sizes.batch or sizes.rows) * sizes.weights < 2**15 else 4
+    members = 1 if sizes.members == 1 else lanes
+    streams = lanes if sizes.members == 1 and sizes.streams > 1 and lanes == 16 else 1
+    return for_cpu(sizes._replace(streams=streams, members=members), 1)
+
+
+def narrowed(layout: Layout, sizes: Sizes, devices: int) -> Layout:
+    """The same layout, for a grid that has lost members."""
+    vector = 64 // sizes.itemsize if layout.runs_last and layout.streams == 1 else 1
+    members = _share(sizes.members, layout.members, _devices_for_members(sizes, devices), vector)
+    return layout._replace(members=members)
+
+
+def epoch_seconds(sizes: Sizes, layout: Layout) -> float:
+    """About how long a core takes over one epoch of one tile, to within a few times."""
+    arithmetic = sizes.longest * (sizes.weights + 8 * sizes.units) * 4e-11
+    updates = sizes.steps * sizes.weights * 1e-10
+    reading = sizes.longest * (1e-8 * bool(sizes.batch) + sizes.features * 3e-10)
+    launches = sizes.steps * (1e-7 if layout.runs_last or layout.lanes == 1 else 1e-6)
+    return layout.lanes * (arithmetic + updates) + layout.streams * reading + launches
+
+
+def block_epochs(sizes: Sizes, spacing: int, most: int) -> int:
+    """Enough epochs for a few hundred steps, in equal blocks between points `spacing` apart."""
+    return _share(spacing, max(min(256 // sizes.steps, 32, most), 1))
 
 
 def _runs_first(sizes: Sizes, cores: int) -> Layout:
@@ -70,10 +98,8 @@ def _runs_last(sizes: Sizes, cores: int) -> Layout:
     vector = 64 // sizes.itemsize
     lanes = vector * min(max(32 * _KIB // sizes.step_bytes // vector, 1), 4)
     if sizes.members >= vector or sizes.streams < 4 * cores:
-        streams, members = (
-            1,
-            _share(sizes.members, lanes, _devices_for_members(sizes, cores), vector),
-        )
+        streams = 1
+        members = _share(sizes.members, lanes, _devices_for_members(sizes, cores), vector)
     else:
         members = sizes.members
         streams = _share(sizes.streams, vector * max(lanes // members // vector, 1), cores, vector)

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -49,30 +50,42 @@ def specify(
     layout: Layout,
     devices: Devices,
     optimisation: Optimisation,
-    arguments: tuple[Data, SharedInputs, RunInputs],
+    arguments: tuple[Any, ...],
 ) -> Specification:
     leaves, structure = jax.tree.flatten(arguments)
     shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
     return Specification(config, layout, devices, optimisation, structure, shapes)
 
 
+def recall(build: Callable[[], list[Any]], *recipe: Any) -> list[Any]:
+    """Compiled functions, which `recipe` determines. The command puts its cache in this place."""
+    return build()
+
+
 @functools.lru_cache(maxsize=64)
 def compiled(specification: Specification) -> Program:
     """Nothing else holds a program, so a loop over many shapes keeps only the latest."""
-    start, advance, devices = lower(specification)
-    # A batch of LAPACK calls waits for free threads, and hangs if every one is busy as a device.
-    is_shared = devices.platform == "cpu" and len(devices) > 1
-    if is_shared and any("@lapack_" in function.as_text() for function in (start, advance)):
-        start, advance, devices = lower(specification._replace(devices=devices.at_most(1)))
-    return Program(start.compile(), advance.compile(), devices)
+    config, layout, devices, *rest = specification
+
+    def build() -> list[Any]:
+        functions = lower(specification)[:2]
+        # A batch of LAPACK calls waits for free threads, and hangs if all are busy as devices.
+        is_shared = devices.platform == "cpu" and len(devices) > 1
+        if is_shared and any("@lapack_" in function.as_text() for function in functions):
+            functions = lower(specification._replace(devices=devices.at_most(1)))[:2]
+        return [function.compile() for function in functions]
+
+    start, advance = recall(build, config, repr((layout, devices, rest)))
+    return Program(start, advance, devices.at_most(len(start.runtime_executable().local_devices())))
 
 
 def lower(specification: Specification, platform: str | None = None) -> Program:
     config, layout, devices, optimisation, structure, shapes = specification
     functions = _jitted(config, layout, devices, optimisation)
     *common, inputs = jax.tree.unflatten(structure, shapes)
-    data, shared, bounds = _abstract((*common, np.zeros(2, np.int32)), devices, EVERYWHERE)
-    inputs = _abstract(inputs, devices, TILES)
+    data, shared = _abstract(common, devices, EVERYWHERE)
+    bounds = np.zeros((len(inputs.seed), 2), np.int32)
+    bounds, inputs = _abstract((bounds, inputs), devices, TILES)
     start = functions.start.trace(data, shared, inputs)
     state = _abstract(start.out_info, devices, TILES)
     advance = functions.advance.trace(data, shared, bounds, inputs, state)
@@ -99,10 +112,10 @@ def _jitted(
         state: TileState,
     ) -> TileState:
         # One tile after another, so that each stays in the cache for all its epochs.
-        advance: Any = functools.partial(train.advance, config, layout, data, shared, bounds)
+        advance: Any = functools.partial(train.advance, config, layout, data, shared)
         if devices.platform == "cpu" and optimisation is not Optimisation.NONE:
             advance = streamline(advance)
-        return lax.map(lambda tile: advance(*tile), (inputs, state))
+        return lax.map(lambda tile: advance(*tile), (bounds, inputs, state))
 
     def jitted(function: Any, specs: tuple[Any, ...], level: int, donated: Any = ()) -> Any:
         if len(devices) > 1:
@@ -115,7 +128,7 @@ def _jitted(
     # At a higher level, LLVM can spend seconds unrolling the random number generator.
     return Program(
         jitted(start_wave, (EVERYWHERE, EVERYWHERE, TILES), level=1),
-        jitted(advance_wave, (*[EVERYWHERE] * 3, TILES, TILES), level=2, donated=(4,)),
+        jitted(advance_wave, (EVERYWHERE, EVERYWHERE, *[TILES] * 3), level=2, donated=(4,)),
         devices,
     )
 

@@ -70,6 +70,9 @@ def advance(
         arrived = chunk == points[point]
         state, sums = _record(tile, state._replace(run=run), point, arrived, stale)
         run = _freeze_settled(tile, run, sums, shared.grad_scale, reached == points[-1])
+        if layout.block_epochs > 1:  # A run that rested and was not frozen has done every epoch.
+            epochs_run = jnp.where(run.convergence.frozen, run.convergence.epochs_run, reached)
+            run = run._replace(convergence=run.convergence._replace(epochs_run=epochs_run))
         return state._replace(run=run), _Cursor(chunk, point + arrived, stale & ~arrived)
 
     # An eval point at chunk 0 belongs to the call that starts there; any other, to the one it ends.
@@ -84,10 +87,8 @@ def _train_until(
     """Train to chunk `stop`, unless a run comes to rest or all are frozen before that."""
 
     def goes_on(carry: tuple[RunState, Array]) -> Array:
-        state, early = carry[0].convergence, carry[1] < stop
-        if not tile.config.stop_early:
-            return early
-        return early & ~state.resting.any() & ~state.frozen.all()
+        state = carry[0].convergence
+        return (carry[1] < stop) & ~state.resting.any() & ~state.frozen.all()
 
     def train_chunk(carry: tuple[RunState, Array]) -> tuple[RunState, Array]:
         run, chunk = carry
@@ -102,7 +103,18 @@ def _train_until(
         is_last = (chunk + 1) % tile.layout.epoch_chunks == 0
         return lax.cond(is_last, close, lambda: run._replace(ahead=ahead)), chunk + 1
 
-    return lax.while_loop(goes_on, train_chunk, (run, chunk))
+    def in_block(_: Array, carry: tuple[RunState, Array]) -> tuple[RunState, Array]:
+        (run, epoch), before = train_chunk(carry), carry[0].convergence
+        # If a resting run is frozen after this block, it ended when its rest began.
+        is_idle = before.frozen | (before.resting & run.convergence.resting)
+        counted = run.convergence._replace(epochs_run=jnp.where(is_idle, before.epochs_run, epoch))
+        after = run._replace(convergence=counted), epoch
+        return jax.tree.map(functools.partial(jnp.where, carry[1] < stop), after, carry)
+
+    block = functools.partial(lax.fori_loop, 0, tile.layout.block_epochs, in_block)
+    return lax.while_loop(
+        goes_on, block if tile.layout.block_epochs > 1 else train_chunk, (run, chunk)
+    )
 
 
 def _close_epoch(tile: Tile, before: RunState, train: TrainState) -> RunState:

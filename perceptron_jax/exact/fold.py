@@ -12,8 +12,8 @@ import threadpoolctl
 
 from perceptron_jax.core.learner import Learner
 from perceptron_jax.engine.batches import Data
+from perceptron_jax.engine.config import precision
 from perceptron_jax.engine.inputs import training_rows
-from perceptron_jax.engine.job import precision
 from perceptron_jax.exact import basis
 from perceptron_jax.exact.basis import Basis
 from perceptron_jax.exact.objective import Derivatives, Objective

@@ -9,16 +9,14 @@ import numpy as np
 
 from perceptron_jax.core.losses import LOSSES
 from perceptron_jax.core.models import Perceptron
-from perceptron_jax.core.params import Params
-from perceptron_jax.engine import inputs, limits
+from perceptron_jax.engine import padding, program
 from perceptron_jax.engine.checkpoint import Checkpointer
 from perceptron_jax.engine.collect import Collector, Outcome
-from perceptron_jax.engine.config import StaticConfig
+from perceptron_jax.engine.config import precision
 from perceptron_jax.engine.devices import EVERYWHERE, Devices
-from perceptron_jax.engine.grid import Grid
-from perceptron_jax.engine.job import precision, result_bytes
 from perceptron_jax.engine.layout import Layout
 from perceptron_jax.engine.program import Optimisation
+from perceptron_jax.engine.request import Request
 from perceptron_jax.errors import UsageError, option
 from perceptron_jax.exact import outcome
 from perceptron_jax.exact.fold import Solver
@@ -41,29 +39,21 @@ _COPY_BYTES = 2**29
 class ExactJob:
     """A grid of penalties, data sets and folds. Making one compiles nothing."""
 
-    def __init__(
-        self,
-        problem: inputs.Problem,
-        config: StaticConfig,
-        params: Params,
-        grid: Grid,
-        epochs: int,
-        shown: np.ndarray,
-        devices: Devices,
-    ) -> None:
-        """The arguments are those of `Job`. `epochs` has no effect."""
-        learner, data, exact = config.learner, problem.data, option("optimizer", "exact")
+    def __init__(self, request: Request) -> None:
+        """The epochs and the seeds have no effect."""
+        config, data, exact = request.config, request.problem.data, option("optimizer", "exact")
+        learner = config.learner
         if not isinstance(learner.model, Perceptron) or learner.model.hidden:
             raise UsageError(f"{exact} solves a single layer. Other models need another optimizer.")
         if learner.alternatives or learner.loss not in [LOSSES[name] for name in SOLVABLE]:
             raise UsageError(
                 f"{exact} solves the losses {', '.join(SOLVABLE)}. Others need another optimizer."
             )
-        self.problem, self.config, self.shown, self._devices = problem, config, shown, devices
-        self.grid = dataclasses.replace(grid, seed_sets_batches=False, seeds_differ=False)
-        self._params, grid = params, self.grid.distinct
-        self.sizes = sizes = limits.measure(data, config, grid, params)
-        self.run_bytes = result_bytes(config, data, grid, sizes, len(shown) + 1)
+        grid = dataclasses.replace(request.grid, seed_sets_batches=False, seeds_differ=False)
+        self.request = request = dataclasses.replace(request, grid=grid)
+        grid, sizes, devices = grid.distinct, request.sizes, request.devices
+        self.run_bytes = request.result_bytes(len(request.shown) + 1)
+        self._measured = padding.pad(data, config)[0]
         self.work = grid.runs * sizes.longest * sizes.weights * _PASSES
         is_slight = grid.runs * sizes.rows * sizes.units < _SLIGHT
         self._level = Optimisation.NONE if is_slight else Optimisation.LIGHT
@@ -81,14 +71,16 @@ class ExactJob:
             targets=1,
             dtype=data.dtype if may_round else "float64",
         )
-        slab_rows = _slab_rows(sizes.longest, sizes.features + part.outputs)
+        slab_rows = _slab_rows(self._measured.longest, sizes.features + part.outputs)
         bias, penalties = learner.model.bias, np.column_stack([l2, l1]).astype(float)
         self._solver = Solver(data, learner, part, bias, slab_rows, penalties)
         copies = _COPY_BYTES // (8 * sizes.longest * sizes.features)
         self._threads = 1 if is_slight else max(min(cores(), copies), 1)
         members = min(grid.members, 16)
         row_numbers = sizes.features + 4 * members * sizes.units
-        self._layout = Layout(members=members, slab_rows=_slab_rows(sizes.rows, row_numbers))
+        self._layout = Layout(
+            members=members, slab_rows=_slab_rows(self._measured.rows, row_numbers)
+        )
 
     def compile(self) -> tuple[Derivatives, Any]:
         """Compile now, in any thread, what `run` would otherwise compile when it starts."""
@@ -97,15 +89,12 @@ class ExactJob:
             with precision(solver.part.dtype):
                 derivatives = differentiate(solver.part, solver.slab_rows, device, self._level)
             lanes = (1, layout.members)
-            params = jax.tree.map(lambda a: np.empty(lanes + a.shape, a.dtype), self._params)
-            function = outcome.measurer(self.config, layout, device.platform, self._level)
-            with precision(solver.data.dtype), jax.default_device(device):
-                lowered = function.lower(solver.data, self._tile(0)[0], params)
-                self._compiled = derivatives, lowered.compile()
+            params = jax.tree.map(lambda a: np.empty(lanes + a.shape, a.dtype), self.request.params)
+            arguments = (self._measured, self._tile(0)[0], params)
+            measuring = (self.request.config, layout, Devices((device,)), self._level, arguments)
+            with precision(solver.data.dtype):
+                self._compiled = derivatives, outcome.measurer(program.specify(*measuring))
         return self._compiled
-
-    def use_once(self) -> None:
-        """Slight work is left unoptimised whether or not the program will be reused."""
 
     def run(
         self,
@@ -117,13 +106,11 @@ class ExactJob:
         snapshot_bytes: int = 0,
     ) -> tuple[Outcome, None]:
         """Solve every run, as `Job.run` trains them. There is no state to go on from."""
-        data, grid, layout = self.problem.data, self.grid.distinct, self._layout
-        collector = Collector(
-            self.problem, self.config, self.grid, np.zeros(1), 0 * self.shown, False
-        )
+        data, grid, layout = self._measured, self.request.grid.distinct, self._layout
+        collector = Collector(self.request, np.zeros(1), False)
         (derivatives, measure), checkpointer = self.compile(), checkpointer or Checkpointer(None)
         files = [f"{name}-exact-{stream}" for stream in range(grid.streams)]
-        saved = [checkpointer.read(file, self._devices) for file in files]
+        saved = [checkpointer.read(file, self.request.devices) for file in files]
         each = layout.tiles(1, grid.members)
         solving = self._solver.solving(derivatives, saved, self._threads)
         with precision(data.dtype), solving as folds:
@@ -135,13 +122,13 @@ class ExactJob:
                     params = [dict(zip("wb", arrays, strict=False))]
                     measured = measure(placed, tile, params)
                     state = outcome.as_state(layout, params, measured, iterations, converged)
-                    collector.add(state, runs, 0)
+                    collector.add(state, runs)
                 progress(1 / grid.streams)
         return collector.finish(), None
 
     def _tile(self, number: int) -> tuple[Any, np.ndarray]:
-        dtype = self.problem.data.dtype
-        tiles, runs = self.grid.distinct.cut(self._layout, np.array([number]), dtype)
+        grid, dtype = self.request.grid.distinct, self._measured.dtype
+        tiles, runs = grid.cut(self._layout, np.array([number]), dtype)
         return jax.tree.map(lambda array: array[0], tiles), runs
 
 

@@ -46,9 +46,14 @@ def differentiate(learner: Learner, rows: int, device: Any, level: Optimisation)
     )
     shapes = [shaped(shape, learner.dtype) for shape in ((learner.outputs, rows), (rows,), (rows,))]
     jit = functools.partial(jax.jit, compiler_options=program.options(device.platform, level))
-    first = jit(jax.vmap(jax.value_and_grad(loss), -1, -1)).lower(*shapes)
-    second = jit(jax.vmap(column, (-1, -1, -1, None), -1)).lower(*shapes, shaped((), np.int32))
-    return Derivatives(first.compile(), second.compile())
+    first = jit(jax.vmap(jax.value_and_grad(loss), -1, -1))
+    second = jit(jax.vmap(column, (-1, -1, -1, None), -1))
+
+    def build() -> list[Any]:
+        index = shaped((), np.int32)
+        return [first.lower(*shapes).compile(), second.lower(*shapes, index).compile()]
+
+    return Derivatives(*program.recall(build, learner, repr((rows, device, level))))
 
 
 class Point(NamedTuple):

@@ -10,17 +10,16 @@ from perceptron_jax.core.params import Params
 from perceptron_jax.core.reference import TrainState
 from perceptron_jax.engine import program
 from perceptron_jax.engine.batches import Data, open_reader
-from perceptron_jax.engine.config import StaticConfig
 from perceptron_jax.engine.convergence import ConvergenceState
 from perceptron_jax.engine.layout import Layout
-from perceptron_jax.engine.program import Optimisation
 from perceptron_jax.engine.state import History, RunInputs, RunState, TileState
 from perceptron_jax.engine.tile import Tile
 
 
 @functools.lru_cache(maxsize=64)
-def measurer(config: StaticConfig, layout: Layout, platform: str, level: Optimisation) -> Any:
-    """A jitted function that measures one tile, whose arrays are [1, members, ...]."""
+def measurer(specification: program.Specification) -> Any:
+    """A compiled function that measures one tile, whose arrays are [1, members, ...]."""
+    config, layout, devices, level, structure, shapes = specification
 
     def measure(data: Data, inputs: RunInputs, params: Params) -> Any:
         inputs, params = layout.arrange((inputs, params))
@@ -28,7 +27,12 @@ def measurer(config: StaticConfig, layout: Layout, platform: str, level: Optimis
         tile = Tile(config, layout, data, reader, inputs.settings, inputs.seed)
         return tile.measure(params), tile.probe(params, ())
 
-    return jax.jit(measure, compiler_options=program.options(platform, level))
+    def build() -> list[Any]:
+        function = jax.jit(measure, compiler_options=program.options(devices.platform, level))
+        with jax.default_device(devices.members[0]):
+            return [function.lower(*jax.tree.unflatten(structure, shapes)).compile()]
+
+    return program.recall(build, config, repr(specification[1:]))[0]
 
 
 def as_state(

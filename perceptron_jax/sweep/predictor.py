@@ -176,7 +176,7 @@ class Forward:
 
     def __call__(self, weights: dict[str, np.ndarray], x: np.ndarray) -> np.ndarray:
         from perceptron_jax.core.learner import keywords
-        from perceptron_jax.engine.job import precision
+        from perceptron_jax.engine.config import precision
         from perceptron_jax.engine.keys import from_raw
         from perceptron_jax.sweep.groups import nest
 

@@ -17,7 +17,7 @@ from perceptron_jax.core.learner import Batch
 from perceptron_jax.core.models import Perceptron
 from perceptron_jax.core.params import Params
 from perceptron_jax.core.reference import TrainState
-from perceptron_jax.engine.job import precision
+from perceptron_jax.engine.config import precision
 from perceptron_jax.errors import UsageError
 from perceptron_jax.sweep.options import whole
 from perceptron_jax.sweep.run import plan_sweep
@@ -82,7 +82,7 @@ def trace_updates(
     model = Perceptron(start=start if isinstance(start, str) else tuple(start))
     options = {"method": "trick", "batch_size": 1, "model": model, "seeds": [seed], **options}
     sweep = plan_sweep(x, y, **options)
-    job, limit = sweep.jobs[0], whole("limit", limit, 1)
+    job, limit = sweep.jobs[0].request, whole("limit", limit, 1)
     learner, data = job.config.learner, job.problem.data
     if sweep.runs > 1 or data.split or data.scaling or sweep.variants[0].is_exact:
         raise UsageError("A trace follows one run. Give one table, and one value of each setting.")

@@ -20,6 +20,7 @@ from perceptron_jax.engine.config import StaticConfig
 from perceptron_jax.engine.devices import Devices
 from perceptron_jax.engine.grid import Grid
 from perceptron_jax.engine.job import Job, Snapshot
+from perceptron_jax.engine.request import Request
 from perceptron_jax.errors import UsageError, option
 from perceptron_jax.exact.job import ExactJob
 from perceptron_jax.names import METRICS
@@ -51,7 +52,8 @@ class Sweep:
         seconds: how long each stage took.
     """
 
-    def __init__(self, design: Design, grid: variants.Expansion) -> None:
+    def __init__(self, design: Design, grid: variants.Expansion, is_refit: bool = False) -> None:
+        self._is_refit = is_refit
         self.design, self.options = design, design.options
         self.axes, self.variants, self.notes = grid
         self.seeds = self.options.seed_values()
@@ -70,7 +72,7 @@ class Sweep:
         self.eval_points = self.options.eval_points(self.runs)
         self.arranged = functools.cache(design.arrange)
         self.jobs = [self.job(variant, self.seeds) for variant in self.variants]
-        self.check_memory(sum(job.grid.runs * job.run_bytes for job in self.jobs))
+        self.check_memory(sum(job.request.grid.runs * job.run_bytes for job in self.jobs))
         self.state = State(0, [])
         self.checkpointer = Checkpointer(None)
         self.seconds: dict[str, float] = {}
@@ -108,7 +110,7 @@ class Sweep:
         return self._examine(None, self.variants[0].scale)
 
     def check_memory(self, result_bytes: int) -> None:
-        sizes = max((job.sizes for job in self.jobs), key=lambda sizes: sizes.weights)
+        sizes = max((job.request.sizes for job in self.jobs), key=lambda sizes: sizes.weights)
         limits.check_memory(result_bytes, sizes, bool(self.options.own_probes))
 
     def job(self, variant: Variant, seeds: np.ndarray) -> Job | ExactJob:
@@ -136,15 +138,20 @@ class Sweep:
         sets_batches = config.order != "fixed" or variant.learner.is_random
         axes = variant.traced | self.repeats | {"seed": seeds}
         grid = Grid(axes, sets_batches, sets_batches or checked.seed_sets_start)
-        plan = (problem, config, checked.params, grid, options.epochs, self.eval_points)
-        if variant.is_exact:
-            return ExactJob(*plan, Devices(self.devices))
         sign = -1 if options.rank_by == "loss" or options.rank_by.startswith("-") else 1
-        prune_by = (f"val_{options.rank_by.lstrip('-')}", sign) if options.prune else None
-        job = Job(*plan, Devices(self.devices), options.layout, prune_by)
-        if options.grids:  # Compiling so many programs is most of the wait.
-            job.use_once()
-        return job
+        request = Request(
+            problem,
+            config,
+            checked.params,
+            grid,
+            options.epochs,
+            self.eval_points,
+            Devices(self.devices),
+            options.layout,
+            prune_by=(f"val_{options.rank_by.lstrip('-')}", sign) if options.prune else None,
+            compiles_quickly=self._is_refit or bool(options.grids),
+        )
+        return (ExactJob if variant.is_exact else Job)(request)
 
     def preprocessing(self, variant: Variant) -> list[Preprocessing]:
         return self.arranged(variant.train_size, variant.scale)[1]
@@ -156,7 +163,7 @@ class Sweep:
         began, keep_state = time.perf_counter(), self.options.keep_state
         state_bytes = _USUAL_STATE_BYTES if keep_state is None else 2**62 * keep_state
         work = sum(job.work for job in self.jobs)
-        results = sum(job.grid.runs * job.run_bytes for job in self.jobs)
+        results = sum(job.request.grid.runs * job.run_bytes for job in self.jobs)
         found: list[Any] = [None] * len(self.jobs)
         snapshots = list(resume or found)
         with _reporter(progress) as report, _compiling(self.jobs) as ready:
@@ -168,7 +175,7 @@ class Sweep:
                     f"{name}{number}",
                     self._inseparable(variant),
                     snapshots[number],
-                    state_bytes * job.grid.runs * job.run_bytes // results,
+                    state_bytes * job.request.grid.runs * job.run_bytes // results,
                 )
                 found[number] = _group(variant, number, job, outcome)
         self.state = State(self.options.epochs, [(self.seeds, snapshots)])
@@ -260,7 +267,7 @@ def _group(variant: Variant, number: int, job: Job | ExactJob, outcome: Outcome)
     measured = sorted(outcome.final, key=lambda name: (*METRICS, name).index(name))
     status = outcome.status
     if not variant.refit:
-        status = mark_plateaus(status, outcome.curves.get("val_loss"), job.shown)
+        status = mark_plateaus(status, outcome.curves.get("val_loss"), job.request.shown)
     trees: dict[str, Any] = {"status": status, "epochs_run": outcome.epochs_run}
     trees |= {name: outcome.final[name] for name in measured if name != "params"}
     trees |= {f"curves/{name}": outcome.curves[name] for name in measured}
@@ -279,9 +286,9 @@ def _group(variant: Variant, number: int, job: Job | ExactJob, outcome: Outcome)
     }
     facts = {
         "variant": number,
-        "weights": job.sizes.weights,
-        "steps": job.sizes.steps,
-        "seeds_differ": bool(job.grid.seeds_differ),
+        "weights": job.request.sizes.weights,
+        "steps": job.request.sizes.steps,
+        "seeds_differ": bool(job.request.grid.seeds_differ),
         "contends": variant.contends,
         "preference": preference,
     }

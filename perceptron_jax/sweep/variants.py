@@ -21,7 +21,7 @@ from perceptron_jax.core.learner import COMMON_SETTINGS, Learner, keywords
 from perceptron_jax.core.losses import LOSSES, Loss
 from perceptron_jax.core.models import Perceptron
 from perceptron_jax.core.optimizers import OPTIMIZERS
-from perceptron_jax.engine.job import precision
+from perceptron_jax.engine.config import precision
 from perceptron_jax.errors import UsageError, option
 from perceptron_jax.exact.job import SOLVABLE
 from perceptron_jax.names import COLUMNS

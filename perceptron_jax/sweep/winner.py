@@ -99,9 +99,8 @@ def _refit_plan(sweep: Sweep, variant: Variant, seeds: np.ndarray) -> Sweep:
         devices=local,
         layout=None,
     )
-    refit = Sweep(sweep.design.without_folds(options), Expansion({}, [variant], []))
+    refit = Sweep(sweep.design.without_folds(options), Expansion({}, [variant], []), is_refit=True)
     refit.checkpointer = sweep.checkpointer
-    refit.jobs[0].use_once()
     return refit
 
 

@@ -30,7 +30,7 @@ def test_a_tile_for_an_accelerator_fits_its_memory_and_donates_its_state(optimiz
     x, y, memory = np.zeros((256, 100), "f"), np.arange(256) % 10, 2**28
     options = {"method": "softmax", "model": pj.Perceptron((64,)), "optimizer": optimizer}
     options |= {"learning_rate": np.geomspace(0.01, 1, 16), "seeds": 256, "batch_size": 32}
-    job = plan_sweep(x, y, **options).jobs[0]
+    job = plan_sweep(x, y, **options).jobs[0].request
     state_bytes = limits.state_bytes(job.config, job.problem.data, job.grid)
     layout = plan.for_accelerator(job.sizes._replace(state_bytes=state_bytes), 1, memory)
     options |= {"seeds": layout.streams, "learning_rate": np.geomspace(0.01, 1, layout.members)}
@@ -51,7 +51,7 @@ def test_an_accelerator_starts_with_one_chunk_and_no_chunk_is_empty(monkeypatch)
     monkeypatch.setattr(Devices, "memory", lambda self: 2**36)
     card = Devices((types.SimpleNamespace(platform="gpu", process_index=0),))
     sizes = plan.Sizes(4, 16, 60_000, 60_000, 784, 128, 7850, 10, 4, state_bytes=31_400)
-    found = waves.fitted(sizes, card, 2, 2, 32_000, None)
+    found = waves.fitted(sizes, card, np.array([0, 2]), 32_000, None)
     assert found.first_call == 1
     assert found.layout.epoch_chunks <= -(-sizes.steps // found.layout.gather_steps)
 
@@ -69,7 +69,7 @@ def test_code_that_calls_lapack_runs_on_one_device_where_it_cannot_hang():
 
     options = {"model": pj.Perceptron((17,)), "seeds": 512, "epochs": 20, "probes": [top]}
     sweep = plan_sweep(np.eye(4), [0, 1, 1, 0], **options, layout=Layout(1, 256, slab_rows=4))
-    assert (len(sweep.jobs[0].devices), len(sweep.jobs[0].compile().devices)) == (2, 1)
+    assert (len(sweep.jobs[0].waves.devices), len(sweep.jobs[0].compile().devices)) == (2, 1)
     runs = sweep.train()
     expected = np.linalg.norm(runs.params[0]["w"], 2, (1, 2)) ** 2
     np.testing.assert_allclose(runs.top, expected, rtol=1e-4)

@@ -199,9 +199,9 @@ def draw(number):
             pick(4, 8),
             pick(True, False),
         )
-        options["layout"] = Layout(
-            *tile, epoch_chunks=pick(1, 3) if options["batch_size"] == 1 else 1
-        )
+        chunks = pick(1, 3) if options["batch_size"] == 1 else 1
+        blocks = 3 if tile[-1] and chunks == 1 else 1
+        options["layout"] = Layout(*tile, epoch_chunks=chunks, block_epochs=blocks)
     return x, y, options
 
 

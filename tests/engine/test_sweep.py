@@ -84,7 +84,7 @@ def test_a_few_long_epochs_are_cut_and_many_are_not():
     rows = np.arange(200_000)
     options = {"model": pj.Perceptron((200, 200)), "batch_size": 32}
     few, many = (plan_sweep(rows[:, None], rows % 2, epochs=n, **options).jobs[0] for n in (2, 100))
-    assert 2 * few.layout.epoch_chunks >= 20 and many.layout.epoch_chunks == 1
+    assert 2 * few.waves.layout.epoch_chunks >= 20 and many.waves.layout.epoch_chunks == 1
 
 
 def test_your_own_model_loss_and_optimizer_are_traced_once(table):
@@ -170,7 +170,7 @@ def test_a_tile_does_not_grow_with_the_grid():
 def test_the_programs_lower_for_accelerators_in_full_precision(table, platform):
     arguments = (table[0], table[1] > 0)
     options = {**NETWORK, "learning_rate": [0.1, 0.2], "seeds": 4, "batch_size": 16}
-    layout = plan.for_accelerator(plan_sweep(*arguments, **options).jobs[0].sizes, 2, 2**33)
+    layout = plan.for_accelerator(plan_sweep(*arguments, **options).jobs[0].request.sizes, 2, 2**33)
     text = plan_sweep(*arguments, **options, layout=layout).jobs[0].lower(platform)[1].as_text()
     products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
     assert products
@@ -228,7 +228,7 @@ assert before[1] == os.environ.get("XLA_FLAGS") and runs.params[0]["w"].dtype ==
 def test_seeds_that_cannot_differ_are_trained_once_and_all_reported(table, options, differ):
     options = {"learning_rate": [0.1, 0.2], "epochs": 3, "folds": np.arange(53) % 2, **options}
     many, alone = (plan_sweep(table[0], table[1] > 0, seeds=s, **options) for s in (3, [2]))
-    assert many.jobs[0].grid.distinct.runs == (3 if differ else 1) * alone.runs
+    assert many.jobs[0].request.grid.distinct.runs == (3 if differ else 1) * alone.runs
     runs = many.train()
     assert runs.shape == (2, 3, 2)
     assert np.ptp(runs.val_loss, axis=1).any() == differ

@@ -9,10 +9,10 @@ from perceptron_jax.core.models import Perceptron
 from perceptron_jax.data.scaling import fit_scaling
 from perceptron_jax.engine import inputs
 from perceptron_jax.engine.batches import in_split
-from perceptron_jax.engine.config import StaticConfig
+from perceptron_jax.engine.config import StaticConfig, precision
 from perceptron_jax.engine.devices import Devices
 from perceptron_jax.engine.grid import Grid
-from perceptron_jax.engine.job import precision
+from perceptron_jax.engine.request import Request
 from perceptron_jax.exact.job import ExactJob
 
 
@@ -41,7 +41,7 @@ def make_job(
     with precision(dtype):
         params = jax.eval_shape(lambda: learner.init_params(0, problem.data.example.size, {}))
     shown = np.array([0, epochs // 2, epochs])
-    return job(problem, config, params, grid, epochs, shown, Devices(tuple(jax.devices())))
+    return job(Request(problem, config, params, grid, epochs, shown, Devices(tuple(jax.devices()))))
 
 
 @pytest.fixture
@@ -55,7 +55,7 @@ def solve():
 
     def solve(*args, **keywords):
         job = make_job(*args, **keywords)
-        single = tuple(axis for axis, size in enumerate(job.grid.shape) if size == 1)
+        single = tuple(axis for axis, size in enumerate(job.request.grid.shape) if size == 1)
         return jax.tree.map(lambda array: array.squeeze(single), job.run()[0])
 
     return solve

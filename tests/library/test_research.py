@@ -231,13 +231,13 @@ EXTENDED = {"method": "mse", "model": pj.Perceptron((3,)), "optimizer": "adam", 
 
 
 def test_extending_gives_the_longer_call_and_repeats_no_step(table, tmp_path, monkeypatch):
-    from perceptron_jax.engine.job import Job
+    from perceptron_jax.engine.runner import Runner
 
     options = {**EXTENDED, "learning_rate": [0.01, 0.1], "folds": 2, "keep": "average"}
     longer = pj.run_sweep(*table, epochs=9, seeds=4, **options)
     short = pj.run_sweep(*table, epochs=4, seeds=2, out=tmp_path, figures=False, **options)
-    spans, train = [], Job._train
-    monkeypatch.setattr(Job, "_train", lambda *args: spans.append(args[6]) or train(*args))
+    spans, train = [], Runner.train
+    monkeypatch.setattr(Runner, "train", lambda *args: spans.append(args[1]) or train(*args))
     loaded = pj.load(tmp_path).extend(epochs=9, seeds=4, x=table[0], y=table[1])
     assert spans == [(4, 9)] * (len(spans) // 2) + [(0, 9)] * (len(spans) // 2) != []
     for runs in (loaded, short.extend(seeds=4).extend(epochs=9)):

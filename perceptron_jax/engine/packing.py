@@ -1,0 +1,124 @@
+"""Training in stages, and packing the runs that go on into fewer or narrower tiles between them.
+
+A tile costs the same however many of its runs are frozen or pruned, until all of them are.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from perceptron_jax.engine import waves
+from perceptron_jax.engine.collect import Collector
+from perceptron_jax.engine.plan import Sizes
+from perceptron_jax.engine.pruning import Pruner
+from perceptron_jax.engine.runner import Runner, Tiles, join
+from perceptron_jax.engine.state import TileState
+
+# Frozen runs are left behind if the rest then take no more than this share of the time.
+_WORTHWHILE = 0.8
+# What a narrower tile must save, to be worth compiling.
+COMPILE_SECONDS = 1.0
+
+
+def train(
+    runner: Runner,
+    stops: list[int],
+    begun: TileState | None,
+    collector: Collector,
+    pruner: Pruner | None,
+    sizes: Sizes,
+    recompiled: Callable[[waves.Waves], Runner],
+) -> Iterator[Tiles]:
+    """Train from the first of the epochs `stops` to the last, and give the results to `collector`.
+
+    This yields the last state in the first runner's tiles, unless runs were pruned.
+    """
+    first, pool, epochs = runner, _Pool(runner.grid.runs), stops[-1]
+    for stage in itertools.pairwise(stops[:-1]):
+        runs, begun = tiles = join(runner.train(stage, begun))
+        live = (runs >= 0) & ~begun.run.convergence.frozen
+        across = live.reshape(-(-runner.grid.streams // live.shape[1]), -1, *live.shape[1:])
+        going = runner.members[across.any((0, 2)).ravel()[: len(runner.members)]]
+        left = epochs - stage[1]
+        plan, seconds = _cheapest(runner.waves, sizes, len(going), left)
+        as_it_is = runner.waves.seconds(sizes, live.any((1, 2)).sum(), left)
+        if not pruner and seconds >= _WORTHWHILE * as_it_is:
+            continue
+        ended = _ended(runner, tiles, (stage[1], epochs))
+        collector.add(ended, runs, pruned=live)
+        pool.put(Tiles(runs, ended._replace(run=begun.run)))
+        if pruner and not len(going := np.intersect1d(going, pruner.judge(collector, stage[1]))):
+            return
+        plan = _cheapest(runner.waves, sizes, len(going), left)[0]
+        runner = dataclasses.replace(
+            runner if plan is runner.waves else recompiled(plan), members=going
+        )
+        begun = pool.take(runner).state
+    for tiles in runner.train((stops[-2], epochs), begun):
+        collector.add(tiles.state, tiles.runs)
+        if runner is first:
+            yield tiles
+        elif not pruner:
+            pool.put(tiles)
+    if runner is not first and not pruner:
+        yield pool.take(first)
+
+
+def _cheapest(
+    plan: waves.Waves, sizes: Sizes, members: int, epochs: int
+) -> tuple[waves.Waves, float]:
+    """These waves or narrower ones, for so many members; and the seconds that they will take."""
+    options = [(plan, 0.0)]
+    if plan.devices.platform == "cpu" and members:
+        options.append((waves.narrowed(plan, sizes, members), COMPILE_SECONDS))
+    costs = [
+        (own, extra + own.seconds(sizes, own.layout.tiles(sizes.streams, members), epochs))
+        for own, extra in options
+    ]
+    return min(costs, key=lambda cost: cost[1])
+
+
+def _ended(runner: Runner, tiles: Tiles, epochs: tuple[int, int]) -> TileState:
+    """The last state if every run froze now. That takes one measurement, and no training."""
+    quiet = Runner(runner.program, runner.waves, runner.shared, runner.grid, runner.members)
+    return join(quiet.train(epochs, _freeze(tiles.state, True))).state
+
+
+def _freeze(state: TileState, lanes: Any) -> TileState:
+    convergence = state.run.convergence._replace(frozen=state.run.convergence.frozen | lanes)
+    return state._replace(run=state.run._replace(convergence=convergence))
+
+
+class _Pool:
+    """Each run's latest state, from which tiles can be packed afresh."""
+
+    def __init__(self, runs: int) -> None:
+        self._runs = runs
+        self._state: Any = None
+
+    def put(self, tiles: Tiles) -> None:
+        runs, state = tiles
+        if self._state is None:
+            self._state = jax.tree.map(
+                lambda a: np.zeros((self._runs, *a.shape[3:]), a.dtype), state
+            )
+        for whole, part in zip(*map(jax.tree.leaves, (self._state, state)), strict=True):
+            whole[runs[runs >= 0]] = np.broadcast_to(part, runs.shape + part.shape[3:])[runs >= 0]
+
+    def take(self, runner: Runner) -> Tiles:
+        """A count that runs share is read from one that is not frozen, where it is up to date."""
+        runs = runner.cut(np.arange(runner.tiles))[1]
+        is_live = (runs >= 0) & ~self._state.run.convergence.frozen[runs]
+
+        def lanes(whole: np.ndarray, like: np.ndarray) -> np.ndarray:
+            chosen, live = runs, is_live
+            for axis in (axis for axis in (2, 1) if like.shape[axis] == 1):
+                first = live.argmax(axis, keepdims=True)
+                chosen, live = (np.take_along_axis(a, first, axis) for a in (chosen, live))
+            return whole[chosen]
+
+        return Tiles(runs, _freeze(jax.tree.map(lanes, self._state, runner.blank), runs < 0))
