@@ -9,11 +9,10 @@ import numpy as np
 from perceptron_jax import data
 from perceptron_jax.cli import code, flags
 from perceptron_jax.cli.command import declared
-from perceptron_jax.core.losses import LOSSES, Loss
 from perceptron_jax.core.models import ACTIVATIONS, Perceptron
 from perceptron_jax.errors import UsageError, choose, naming
 from perceptron_jax.sweep import defaults
-from perceptron_jax.sweep.options import hidden_label
+from perceptron_jax.sweep.options import hidden_label, loss_of
 
 Values = dict[str, Any]
 
@@ -41,7 +40,7 @@ class Rows(NamedTuple):
 
 
 def read_rows(values: Values) -> Rows:
-    tasks = {_task_of(code.resolve(method)) for method in values["method"]}
+    tasks = {loss_of(code.resolve(method)).task for method in values["method"]}
     task = values["task"] or next((t for t in ("classification", "regression") if t in tasks), None)
     source = _source(values["data"])
     splits = [name for name in ("validation", "test") if values[f"{name}_data"]]
@@ -162,14 +161,6 @@ def _source(text: str) -> Any:
         return source() if callable(source) else source
 
 
-def _task_of(method: Any) -> str | None:
-    is_name = isinstance(method, str)
-    loss = (
-        choose("method", method, {"trick": LOSSES["perceptron"], **LOSSES}) if is_name else method
-    )
-    return loss.task if isinstance(loss, Loss) else None
-
-
 def _named(references: tuple[str, ...]) -> dict[str, Any]:
     labels = [code.label(text) for text in references]
     if len(set(labels)) < len(labels):
@@ -182,10 +173,8 @@ def _axis(values: Any) -> Any:
     if not isinstance(values, dict):
         return list(values) if len(values) > 1 else values[0]
     [(name, first), *others] = values.items()
-    is_built_in = isinstance(first, str) or (
-        type(first) is Perceptron and name == hidden_label(first)
-    )
-    return first if is_built_in and not others else values
+    is_perceptron = type(first) is Perceptron and name == hidden_label(first)
+    return first if (is_perceptron or isinstance(first, str)) and not others else values
 
 
 def _perceptrons(values: Values) -> dict[str, Perceptron]:

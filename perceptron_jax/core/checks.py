@@ -22,6 +22,7 @@ STEP_SCHEDULES = (
     "An optax schedule counts steps, so it belongs in the optimizer, with a peak of 1: "
     "optimizer=lambda rate: optax.chain(optax.adam(rate), optax.scale_by_schedule(schedule))."
 )
+_SHIPPED_LOSSES = tuple(LOSSES.values())
 # What an `update` may want beside the gradient. Some refuse the names that they do not know.
 _EXTRA_ARGS = (
     ("value", "grad", "value_fn"),
@@ -76,9 +77,6 @@ def check(learner: Learner, x: jax.ShapeDtypeStruct, traced: tuple[str, ...]) ->
     if needs_objective and getattr(learner.model, "scales_by_layer", False):
         raise UsageError("A line search sets its own steps, so it cannot take rates by layer.")
     return Checked(learner, params, seed_sets_start, needs_objective)
-
-
-_SHIPPED_LOSSES = tuple(LOSSES.values())
 
 
 def _trace_with_dependence(

@@ -127,16 +127,11 @@ class Design:
         scalings, standardise = None, scale != "none"
         if standardise or self.examples.is_table or self.is_dealt:
             scalings = _scalings(dataset, training, scale)
-        needs_scaling = standardise or (
-            scalings is not None and _needs_mending(scalings, dataset, test)
-        )
+        needs_scaling = standardise or (scalings and _needs_mending(scalings, dataset, test))
         if test is not None and fold_of_row is not None:
             extra = len(test.source_rows)
-            parts = [
-                dataclasses.replace(dataset, weights=weights),
-                dataclasses.replace(test, weights=_weights(test, options)),
-            ]
-            dataset = joined(parts, stacked)
+            test = dataclasses.replace(test, weights=_weights(test, options))
+            dataset = joined([dataclasses.replace(dataset, weights=weights), test], stacked)
             weights, fold_of_row = dataset.weights, np.append(fold_of_row, np.full(extra, TEST))
             block_of_row = None if block_of_row is None else np.pad(block_of_row, (0, extra))
             training = [np.pad(own, (0, extra)) for own in training or ()]

@@ -6,7 +6,7 @@ import numpy as np
 
 from perceptron_jax.errors import UsageError
 from perceptron_jax.names import COLUMNS
-from perceptron_jax.sweep import variants
+from perceptron_jax.sweep import settings, variants
 from perceptron_jax.sweep.examples import Examples
 from perceptron_jax.sweep.options import Options
 from perceptron_jax.sweep.variants import Expansion, Variant
@@ -15,7 +15,7 @@ from perceptron_jax.sweep.variants import Expansion, Variant
 def expand(options: Options, examples: Examples) -> Expansion:
     """A setting is an axis if some grid gives a list of it, or if the grids differ in it."""
     parts = [variants.expand(grid, examples) for grid in options.each_grid]
-    listed = {name for grid in options.each_grid for name in variants.listed(grid)}
+    listed = {name for grid in options.each_grid for name in settings.listed(grid)}
     found = [(part.axes, variant) for part in parts for variant in part.variants]
     if len(parts) == 1:
         values = parts[0].axes

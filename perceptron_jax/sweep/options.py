@@ -75,18 +75,17 @@ class Options(types.SimpleNamespace):
     @functools.cached_property
     def parts(self) -> dict[str, Choices]:
         """The methods, models, optimizers and schedules, with names looked up."""
-        given = {
-            "method": (self.method, _as_method),
-            "model": (Perceptron() if self.model is None else self.model, _as_model),
-            "optimizer": (self.optimizer, _as_optimizer),
-            "schedule": (self.schedule, _as_schedule),
+        model = Perceptron() if self.model is None else self.model
+        return {
+            "method": _labelled("method", self.method, _as_method),
+            "model": _labelled("model", model, _as_model),
+            "optimizer": _labelled("optimizer", self.optimizer, _as_optimizer),
+            "schedule": _labelled("schedule", self.schedule, _as_schedule),
         }
-        return {name: _labelled(name, *pair) for name, pair in given.items()}
 
     @property
     def losses(self) -> list[Loss]:
-        methods = (method for grid in self.each_grid for method in grid.parts["method"].values)
-        return [LOSSES["perceptron"] if method == TRICK else method for method in methods]
+        return [loss_of(m) for grid in self.each_grid for m in grid.parts["method"].values]
 
     @functools.cached_property
     def own_metrics(self) -> dict[str, Any]:
@@ -143,6 +142,11 @@ def whole(name: str, value: Any, least: int, most: float = math.inf) -> int:
 
 def is_list(value: Any) -> bool:
     return type(value) in (list, tuple, range) or getattr(value, "ndim", 0) > 0
+
+
+def loss_of(method: Any) -> Loss:
+    """What a method descends, or in the trick's case reports."""
+    return _as_method("perceptron" if method == TRICK else method)
 
 
 def hidden_label(model: Perceptron) -> str:

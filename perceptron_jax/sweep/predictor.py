@@ -12,6 +12,7 @@ import numpy as np
 from perceptron_jax import data
 from perceptron_jax.data.readers.arrays import is_frame
 from perceptron_jax.errors import UsageError, option
+from perceptron_jax.sweep.groups import nest
 
 _BLOCK_CELLS = 2**21
 
@@ -89,9 +90,7 @@ class Predictor:
                 f"The winner is a model of your own, and a results folder holds no code. Give it "
                 f"again with {option('model')}."
             )
-        widest = max(
-            x[:1].size, *(max(w.shape, default=1) for w in self.members[0].weights.values())
-        )
+        widest = max(x[:1].size, *(n for w in self.members[0].weights.values() for n in w.shape), 1)
         # Blocks of one size share one compilation.
         size = int(np.clip(_BLOCK_CELLS // widest, 1, 1024 if x.ndim == 2 else 128))
         blocks = []
@@ -178,7 +177,6 @@ class Forward:
         from perceptron_jax.core.learner import keywords
         from perceptron_jax.engine.config import precision
         from perceptron_jax.engine.keys import from_raw
-        from perceptron_jax.sweep.groups import nest
 
         model = self.model
         if isinstance(model, dict):

@@ -1,6 +1,6 @@
 """Reading the sizes and other settings of a sweep, and telling which of them can be traced."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,17 +14,20 @@ from perceptron_jax.sweep.options import Choices, Options, is_list, whole
 SIZES = ("batch_size", "train_size")
 
 
-def read_sizes(options: Options) -> dict[str, Choices]:
-    found = {}
+def listed(options: Options) -> list[str]:
+    """The keywords that were given as lists, or as dicts of names."""
+    given = options.keywords | options.settings
+    named = [name for name in options.parts if isinstance(given[name], Mapping)]
+    return named + [name for name, value in given.items() if is_list(value)]
+
+
+def read_choices(options: Options) -> dict[str, Choices]:
+    """The values of every part, size and other setting of one grid, in the order of their axes."""
+    found = dict(options.parts)
     for name, least in zip(SIZES, (0, 1), strict=True):
         if (given := getattr(options, name)) is not None:
             values = [whole(name, value, least) for value in (given if is_list(given) else [given])]
             found[name] = _choices(name, values)
-    return found
-
-
-def read_settings(options: Options) -> dict[str, Choices]:
-    found = {}
     for name, given in {"learning_rate": options.learning_rate, **options.settings}.items():
         if name in ("hidden", "activation", "seed", "fold", "dataset", *RESULTS):
             raise UsageError(f"{name} cannot name a setting. See help(run_sweep) for its options.")

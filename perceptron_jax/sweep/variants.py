@@ -9,7 +9,7 @@ import dataclasses
 import inspect
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -18,7 +18,7 @@ import optax
 
 from perceptron_jax.core import checks, metrics
 from perceptron_jax.core.learner import COMMON_SETTINGS, Learner, keywords
-from perceptron_jax.core.losses import LOSSES, Loss
+from perceptron_jax.core.losses import LOSSES
 from perceptron_jax.core.models import Perceptron
 from perceptron_jax.core.optimizers import OPTIMIZERS
 from perceptron_jax.engine.config import precision
@@ -26,15 +26,8 @@ from perceptron_jax.errors import UsageError, option
 from perceptron_jax.exact.job import SOLVABLE
 from perceptron_jax.names import COLUMNS
 from perceptron_jax.sweep.examples import Examples
-from perceptron_jax.sweep.options import EXACT, TRICK, Choices, Options, hidden_label, is_list
-from perceptron_jax.sweep.settings import (
-    SIZES,
-    are_integers,
-    as_array,
-    is_static,
-    read_settings,
-    read_sizes,
-)
+from perceptron_jax.sweep.options import EXACT, TRICK, Choices, Options, hidden_label, loss_of
+from perceptron_jax.sweep.settings import SIZES, are_integers, as_array, is_static, read_choices
 
 _MOST_VARIANTS = 2000
 _COMPILED = ("model", "optimizer", "schedule", *SIZES)
@@ -104,13 +97,6 @@ class Expansion(NamedTuple):
     notes: list[str]
 
 
-def listed(options: Options) -> list[str]:
-    """The keywords that were given as lists, or as dicts of names."""
-    given = options.keywords | options.settings
-    named = [name for name in options.parts if isinstance(given[name], Mapping)]
-    return named + [name for name, value in given.items() if is_list(value)]
-
-
 def expand(options: Options, examples: Examples) -> Expansion:
     """One grid, with an axis for every setting, even one of a single value."""
     train, stacked = examples.train, examples.stacked
@@ -122,7 +108,7 @@ def expand(options: Options, examples: Examples) -> Expansion:
     for name, metric in options.own_metrics.items():
         if not classes and (metric is metrics.auc or isinstance(metric, metrics.TopK)):
             raise UsageError(f"The metric {name} is for classes, and this is regression.")
-    choices = options.parts | read_sizes(options) | read_settings(options)
+    choices = read_choices(options)
     shared = {"dtype": options.dtype, "averages": options.keep == "average"}
     blank = Learner(Perceptron(), LOSSES["log"], None, classes, targets, **shared)
     variants: dict[Any, Variant] = {}
@@ -152,25 +138,26 @@ def _learners(
             own_settings = frozenset(keywords(method.function, 2) & choices.keys())
             kind = (method.joint and blank.classes == 2, own_settings)
         kinds.setdefault(kind, []).append(place)
+    losses, solvable = [*map(loss_of, choices["method"].values)], [*map(loss_of, SOLVABLE)]
     names = [name for name in _COMPILED if name in choices]
     _check_count(math.prod(len(choices[name].values) for name in names))
     ranges = [range(len(choices[name].values)) for name in names]
     for methods, *places in itertools.product(kinds.values(), *ranges):
         picked = dict(zip(names, places, strict=True)) | {"method": methods}
         model, optimizer, schedule = (choices[name].values[picked[name]] for name in names[:3])
-        losses: list[Loss] = [choices["method"].values[place] for place in methods]
         is_layer = isinstance(model, Perceptron) and not (model.hidden or model.scales_by_layer)
-        each = [methods]
-        if losses == [TRICK]:
-            losses, optimizer, each = [LOSSES["perceptron"]], None, each * is_layer
+        sharing = [methods]
+        if choices["method"].values[methods[0]] == TRICK:
+            optimizer = None
             del picked["optimizer"], picked["batch_size"]
         elif optimizer == EXACT:
-            solvable = [LOSSES[name] for name in SOLVABLE]
-            each = [[m] for m, loss in zip(methods, losses, strict=True) if loss in solvable]
-            optimizer, schedule, each = _solved, None, each * is_layer
+            optimizer, schedule = _solved, None
+            sharing = [[place] for place in methods if losses[place] in solvable]
             del picked["schedule"], picked["batch_size"]
-        for own in each:
-            first, *others = (losses[methods.index(place)] for place in own)
+        if optimizer in (None, _solved) and not is_layer:
+            continue
+        for own in sharing:
+            first, *others = (losses[place] for place in own)
             parts = {"model": model, "optimizer": optimizer, "schedule": schedule}
             learner = dataclasses.replace(blank, loss=first, alternatives=(*others,), **parts)
             yield picked | {"method": own}, learner
