@@ -1,5 +1,7 @@
 """Names that every layer shares. They need no JAX, so reading results does not wait for it."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 # How a run can end: the first of these that holds, up to `unfinished`. The rest say more of why.
@@ -20,3 +22,8 @@ METRICS = ("train_loss", "train_score", "val_loss", "val_score")
 RESULTS = ("status", "epochs_run", *METRICS, "test_loss", "test_score")
 
 STYLES = ("neurips", "icml", "slides")
+
+
+def user_path(name: str | os.PathLike[str]) -> Path:
+    """No shell expands the ~ in `--out=~/results`, and `Path.expanduser` raises on `~draft`."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111

@@ -12,7 +12,7 @@ from typing import Any
 
 import perceptron_jax
 from perceptron_jax.errors import UsageError, naming
-from perceptron_jax.sweep.store.folder import user_path
+from perceptron_jax.names import user_path
 
 _REFERENCE = re.compile(r"(?P<place>.+\.py|[^\W\d][\w.]*):(?P<name>[^\W\d][\w.]*)")
 _NEXT_LINE_OF_HELP = "\n" + " " * 27

@@ -15,7 +15,7 @@ from absl import flags
 
 from perceptron_jax.cli import values
 from perceptron_jax.errors import UsageError
-from perceptron_jax.sweep.store.folder import user_path
+from perceptron_jax.names import user_path
 
 _FLAG = re.compile(r"^  --(?:\[no\](\w+)|(\w+)=(\S+))(.*(?:\n   .*)*)", re.MULTILINE)
 _DEFAULT = re.compile(r"\[default: (\S+)\]")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from perceptron_jax.sweep.store.folder import user_path
+from perceptron_jax.names import user_path
 
 _MOST_VALUES = 1_000_000
 

@@ -16,9 +16,9 @@ SIZES = ("batch_size", "train_size")
 
 def listed(options: Options) -> list[str]:
     """The keywords that were given as lists, or as dicts of names."""
-    given = options.keywords | options.settings
-    named = [name for name in options.parts if isinstance(given[name], Mapping)]
-    return named + [name for name, value in given.items() if is_list(value)]
+    given = {name: options.keywords[name] for name in (*options.parts, *SIZES, "learning_rate")}
+    given |= options.settings
+    return [name for name, value in given.items() if is_list(value) or isinstance(value, Mapping)]
 
 
 def read_choices(options: Options) -> dict[str, Choices]:

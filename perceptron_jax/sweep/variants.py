@@ -138,7 +138,7 @@ def _learners(
             own_settings = frozenset(keywords(method.function, 2) & choices.keys())
             kind = (method.joint and blank.classes == 2, own_settings)
         kinds.setdefault(kind, []).append(place)
-    losses, solvable = [*map(loss_of, choices["method"].values)], [*map(loss_of, SOLVABLE)]
+    losses = [loss_of(method) for method in choices["method"].values]
     names = [name for name in _COMPILED if name in choices]
     _check_count(math.prod(len(choices[name].values) for name in names))
     ranges = [range(len(choices[name].values)) for name in names]
@@ -152,7 +152,7 @@ def _learners(
             del picked["optimizer"], picked["batch_size"]
         elif optimizer == EXACT:
             optimizer, schedule = _solved, None
-            sharing = [[place] for place in methods if losses[place] in solvable]
+            sharing = [[place] for place in methods if losses[place] in map(loss_of, SOLVABLE)]
             del picked["schedule"], picked["batch_size"]
         if optimizer in (None, _solved) and not is_layer:
             continue

@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import json
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,11 +21,6 @@ FILES = (
     *("runs.csv", "runs.npz", "curves.npz", "params.npz", "view.npz", "state.npz"),
     *("model.json", "model.npz", "provenance.json", "report.md", "summary.json"),
 )
-
-
-def user_path(name: str | os.PathLike[str]) -> Path:
-    """No shell expands the ~ in `--out=~/results`, and `Path.expanduser` raises on `~draft`."""
-    return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
 def files(figures: bool, held_out: bool, optional: Sequence[str]) -> list[str]:

@@ -9,10 +9,11 @@ import numpy as np
 
 from perceptron_jax.analysis.ranking import Scoring
 from perceptron_jax.errors import UsageError, option
+from perceptron_jax.names import user_path
 from perceptron_jax.sweep.predictor import Predictor
 from perceptron_jax.sweep.runs import Findings, Runs
 from perceptron_jax.sweep.store import arrays, format1, model
-from perceptron_jax.sweep.store.folder import read_json, read_summary, reading, user_path
+from perceptron_jax.sweep.store.folder import read_json, read_summary, reading
 
 if TYPE_CHECKING:
     from perceptron_jax.sweep.training import State

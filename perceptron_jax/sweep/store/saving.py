@@ -15,7 +15,7 @@ import jax
 
 from perceptron_jax.engine.checkpoint import Checkpointer
 from perceptron_jax.errors import UsageError, choose
-from perceptron_jax.names import STYLES
+from perceptron_jax.names import STYLES, user_path
 from perceptron_jax.report.markdown import write_report
 from perceptron_jax.report.text import write_csv
 from perceptron_jax.sweep import extension, summary
@@ -75,7 +75,7 @@ class Writer:
         self, out: str | PathLike[str], progress: Any, overwrite: bool, extend: bool
     ) -> Runs:
         """Train, saving as it goes, and then write the folder."""
-        sweep, root = self.sweep, folder.user_path(out)
+        sweep, root = self.sweep, user_path(out)
         if extend and len({device.process_index for device in sweep.devices}) > 1:
             raise UsageError("A sweep is extended on one host, since only one holds its folder.")
         if not self.is_first_host:
@@ -144,7 +144,7 @@ class Writer:
 
 def save(out: str | PathLike[str], runs: Runs, overwrite: bool, style: str | None) -> None:
     """Runs that were loaded have no rows to conclude from, so their folder is copied."""
-    root = folder.user_path(out)
+    root = user_path(out)
     if isinstance(runs.source, Sweep):
         return Writer(runs.source, style).save(root, runs, overwrite)
     source, mark = runs.source.unchanged_folder(), runs.findings.summary["fingerprint"]
