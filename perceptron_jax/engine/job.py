@@ -17,9 +17,9 @@ from perceptron_jax.engine.request import Request
 from perceptron_jax.engine.runner import Runner, join, unflatten
 from perceptron_jax.engine.state import SharedInputs, TileState
 
-# For a job briefer than the first, optimising its code takes longer than it saves. Up to the second,
-# so does optimising it fully.
-_SLIGHT_SECONDS, _MODEST_SECONDS = 0.015, 4
+# For a job briefer than the first, optimising its code takes longer than it saves. Up to the
+# second, so does optimising it fully.
+_SLIGHT_SECONDS, _MODEST_SECONDS = 0.015, 0.5
 # A history with room for this many points fits the default curves of any number of epochs.
 _USUAL_POINTS = 56
 # A job is searched for frozen runs if it takes this long, and its state is quick to copy.

@@ -117,18 +117,19 @@ def _jitted(
             advance = streamline(advance)
         return lax.map(lambda tile: advance(*tile), (bounds, inputs, state))
 
-    def jitted(function: Any, specs: tuple[Any, ...], level: int, donated: Any = ()) -> Any:
+    def jitted(function: Any, specs: Any, effort: Optimisation, level: int, donated: Any) -> Any:
         if len(devices) > 1:
             function = jax.shard_map(
                 function, mesh=devices.mesh, in_specs=specs, out_specs=TILES, check_vma=False
             )
-        chosen = options(devices.platform, optimisation, level, layout.runs_last)
+        chosen = options(devices.platform, effort, level, layout.runs_last)
         return jax.jit(function, compiler_options=chosen, donate_argnums=donated)
 
-    # At a higher level, LLVM can spend seconds unrolling the random number generator.
+    # With more effort, LLVM can spend seconds unrolling the random number generator.
+    lighter = Optimisation.LIGHT if optimisation is Optimisation.FULL else optimisation
     return Program(
-        jitted(start_wave, (EVERYWHERE, EVERYWHERE, TILES), level=1),
-        jitted(advance_wave, (EVERYWHERE, EVERYWHERE, *[TILES] * 3), level=2, donated=(4,)),
+        jitted(start_wave, (EVERYWHERE, EVERYWHERE, TILES), lighter, 1, ()),
+        jitted(advance_wave, (EVERYWHERE, EVERYWHERE, *[TILES] * 3), optimisation, 2, (4,)),
         devices,
     )
 

@@ -25,6 +25,8 @@ from perceptron_jax.engine.xla import jaxprs, products
 
 # A chain of this many operations is worth holding, if each element is read twice or more.
 _CHAIN = 2
+# A join or a staged sum of this many numbers vectorises only apart from the chain before it.
+_LARGE = 2048
 # A product is thin if one of its three sizes is no more than this, or if it has few terms.
 _THIN, _FEW_TERMS = 4, 8192
 # XLA itself never computes these twice.
@@ -79,6 +81,10 @@ def _apply(equation: Any, operands: list[_Value]) -> list[_Value]:
         return [_Value(_product(equation, *operands))]
     if is_ordinary and (name in jaxprs.ELEMENTWISE or name in _VIEWS):
         return [_elementwise(equation, operands)]
+    if is_ordinary and name in ("concatenate", "optimization_barrier"):
+        for value in operands:
+            if jnp.size(value.array) >= _LARGE and (value.cost >= _CHAIN or name != "concatenate"):
+                _hold(value)
     bodies = {key: _rewritten(equation.params[key])} if (key := _BODIES.get(name)) else {}
     results = jaxprs.bind(equation, *(value.array for value in operands), **bodies)
     # XLA fuses a gather too, and then fetches the rows anew for each reader.
@@ -132,10 +138,14 @@ def _ends_in(value: _Value, axes: tuple[int, ...]) -> bool:
 def _hold_if_reread(value: _Value, reads: int) -> None:
     size = jnp.size(value.array)
     if value.cost >= _CHAIN and 1 < size < reads:
-        # Not `lax.optimization_barrier`, which jax 0.10 removes before it fuses.
-        with set_xla_metadata(inlineable="false"):
-            value.array = _identity(value.array)
-        value.cost, value.equation = 0, None
+        _hold(value)
+
+
+def _hold(value: _Value) -> None:
+    # Not `lax.optimization_barrier`, which jax 0.10 removes before it fuses.
+    with set_xla_metadata(inlineable="false"):
+        value.array = _identity(value.array)
+    value.cost, value.equation = 0, None
 
 
 @jax.jit
