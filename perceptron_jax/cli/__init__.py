@@ -22,8 +22,6 @@ _USAGE = "\n".join(
         "\nperceptron-jax COMMAND --help shows a command's flags.",
     ]
 )
-# Whether the command is all that this process runs.
-IS_OWN_PROCESS = False
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -56,8 +54,6 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    global IS_OWN_PROCESS
-    IS_OWN_PROCESS = True
     # Importing and tracing make many lasting objects, which are not worth scanning so often.
     gc.set_threshold(100_000)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -1,8 +1,8 @@
 """The command's cache of compiled programs, in a folder that only this user can touch.
 
-JAX's own cache is asked only once a function has been traced and lowered, which takes about as
-long as compiling it. So a program made of this package's code alone is also kept under a digest
-of what it was made from.
+JAX's own cache is asked only once a function has been traced and lowered, which takes about half as
+long as compiling it. So where all the code is this package's, a program is kept under a digest of
+its recipe instead. A process uses one cache alone, since JAX cannot save again what it has loaded.
 """
 
 import contextlib
@@ -12,6 +12,7 @@ import os
 import pickle
 import platform
 import re
+import sys
 import tempfile
 import warnings
 import zlib
@@ -19,28 +20,41 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import chex
 import jax
+import jaxlib
+import numpy as np
+import optax
 import psutil
 from jax.experimental import serialize_executable
+from jax.experimental.compilation_cache import compilation_cache
 
-from perceptron_jax.cli import code
 from perceptron_jax.engine import program
+from perceptron_jax.sweep.store.fingerprint import fingerprint
 
+_PACKAGE = Path(__file__).parents[1]
 _CACHE_BYTES = 2**30
 _MOST_PROGRAMS = 256
 
 
-def use(is_own_process: bool) -> None:
-    """Turn the cache on. In another program's process, any of our code may have been patched."""
+def use(by_recipe: bool) -> None:
+    """Turn a cache on. `by_recipe` says that none of the user's own code will be compiled."""
     own = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "perceptron_jax"
+    # If another program has called the command, it may have patched any of our code.
+    script = Path(sys.argv[0])
+    by_recipe &= script.stem == "perceptron-jax" or script == _PACKAGE / "__main__.py"
+    by_recipe &= jax.process_count() == 1 and jax.default_backend() == "cpu"
     if given := jax.config.values["jax_compilation_cache_dir"]:
         _use_jax_cache(Path(given))
-    elif _is_private(own):
-        jax.config.update("jax_compilation_cache_dir", str(own))
+    elif not _is_private(own):
+        return
+    elif by_recipe and _is_private(own / "programs"):
+        program.recall = functools.partial(_recall, own / "programs")
+    else:
+        compilation_cache.set_cache_dir(str(own))
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+        compilation_cache.reset_cache()  # The user's code may have compiled something already.
         _use_jax_cache(own)
-        if is_own_process and _is_private(own / "programs"):
-            program.recall = functools.partial(_recall, own / "programs")
 
 
 def _is_private(folder: Path) -> bool:
@@ -76,10 +90,6 @@ def _use_jax_cache(folder: Path) -> None:
 
 def _recall(folder: Path, build: Callable[[], list[Any]], *recipe: Any) -> list[Any]:
     """`program.recall`. An entry that cannot be read, or written, is as good as none."""
-    from perceptron_jax.sweep.store.fingerprint import fingerprint
-
-    if code.LOADED or jax.process_count() > 1 or jax.default_backend() != "cpu":
-        return build()
     path = folder / fingerprint(recipe, _surroundings())
     with contextlib.suppress(Exception):
         entries = pickle.loads(zlib.decompress(path.read_bytes()))  # zlib checks its own sum.
@@ -96,8 +106,8 @@ def _recall(folder: Path, build: Callable[[], list[Any]], *recipe: Any) -> list[
 
 def _keep(path: Path, programs: list[Any]) -> None:
     # A file edited since this process began may differ from the code that is running.
-    began, package = psutil.Process().create_time() - 1, Path(__file__).parents[1]
-    if any(source.stat().st_mtime >= began for source in package.rglob("*.py")):
+    began = psutil.Process().create_time() - 1
+    if any(source.stat().st_mtime >= began for source in _PACKAGE.rglob("*.py")):
         return
     entries = [
         (*serialize_executable.serialize(each), len(each.runtime_executable().local_devices()))
@@ -112,12 +122,7 @@ def _keep(path: Path, programs: list[Any]) -> None:
 
 def _surroundings() -> Any:
     """All else that machine code depends on. A home folder may be shared by unlike machines."""
-    import chex
-    import jaxlib
-    import numpy
-    import optax
-
-    versions = [library.__version__ for library in (jax, jaxlib, optax, chex, numpy)]
-    machine = platform.node(), numpy._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
+    versions = [library.__version__ for library in (jax, jaxlib, optax, chex, np)]
+    machine = platform.node(), np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
     settings = repr(jax.config.values), os.environ.get("XLA_FLAGS"), platform.python_version()
     return versions, machine, settings

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from perceptron_jax import cli
 from perceptron_jax.errors import UsageError
 from perceptron_jax.runtime import use_all_cores
 
@@ -21,10 +20,6 @@ def start(values: dict[str, Any]) -> list[Any]:
     device = values["device"]
     with contextlib.suppress(RuntimeError):  # A program that calls `run` may have started JAX.
         use_all_cores()
-    if values["cache"]:
-        from perceptron_jax.cli import cache
-
-        cache.use(cli.IS_OWN_PROCESS)
     if device == "cpu":
         jax.config.update("jax_platforms", "cpu")
     _join_hosts(values)

@@ -20,6 +20,10 @@ def reproduce(values: dict[str, Any]) -> int:
         choose("experiment", name, dict.fromkeys(NAMES))
     out = values["out"] or Path("results", "-".join(["reproduce", *names]))
     devices = machine.start(values)
+    if values["cache"]:
+        from perceptron_jax.cli import cache
+
+        cache.use(by_recipe=False)
     from perceptron_jax.experiments.harness import runner
 
     names = names or [name for name in NAMES if name not in NEED_DATA]

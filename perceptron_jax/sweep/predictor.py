@@ -174,6 +174,8 @@ class Forward:
     dtype: str
 
     def __call__(self, weights: dict[str, np.ndarray], x: np.ndarray) -> np.ndarray:
+        import jax
+
         from perceptron_jax.core.learner import keywords
         from perceptron_jax.engine.config import precision
         from perceptron_jax.engine.keys import from_raw
@@ -191,7 +193,9 @@ class Forward:
                 params = nest(dict(zip(weights, leaves, strict=True)))
             else:
                 params = from_raw(self.structure.unflatten(leaves))
-            return np.asarray(_batched(model, given)(params, x))
+            flat, structure = jax.tree.flatten((params, x))
+            shapes = tuple(jax.ShapeDtypeStruct(array.shape, array.dtype) for array in flat)
+            return np.asarray(_batched(model, given, structure, shapes)(params, x))
 
 
 def shipped_models() -> dict[str, Any]:
@@ -207,10 +211,16 @@ def shipped_forward(description: dict[str, Any]) -> Forward:
 
 
 @functools.lru_cache(maxsize=16)
-def _batched(model: Any, settings: tuple[tuple[str, Any], ...]) -> Any:
+def _batched(model: Any, settings: tuple[tuple[str, Any], ...], structure: Any, shapes: Any) -> Any:
     import jax
 
-    return jax.jit(jax.vmap(functools.partial(model.apply, **dict(settings)), in_axes=(None, 0)))
+    from perceptron_jax.engine import program
+
+    def build() -> list[Any]:
+        function = jax.vmap(functools.partial(model.apply, **dict(settings)), in_axes=(None, 0))
+        return [jax.jit(function).lower(*structure.unflatten(shapes)).compile()]
+
+    return program.recall(build, model, settings, repr((structure, shapes)))[0]
 
 
 def labels_from_names(names: Sequence[str]) -> np.ndarray:

@@ -108,6 +108,7 @@ def test_a_sweep_survives_ctrl_c_a_kill_and_a_full_disk(launch, unbroken, capsys
 
 def test_a_cache_entry_cut_short_is_replaced(launch, unbroken):
     folder = Path(os.environ["XDG_CACHE_HOME"], "perceptron_jax")
+    finish(launch("--out=first"))
     assert folder.stat().st_mode & 0o077 == 0
     for entry in folder.glob("jit_advance_wave-*-cache"):
         entry.write_bytes(entry.read_bytes()[:100])
