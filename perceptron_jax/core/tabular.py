@@ -141,7 +141,7 @@ def optimizer(
     )
     return optax.chain(
         optax.partition(
-            {"muon": muon, "adam": optax.scale_by_adam(b2=0.95)},
+            {"muon": muon, "adam": optax.flatten(optax.scale_by_adam(b2=0.95))},
             lambda params: {name: "muon" if name[0] == "w" else "adam" for name in params},
         ),
         optax.add_decayed_weights(

@@ -134,7 +134,9 @@ def _close_epoch(tile: Tile, before: RunState, train: TrainState) -> RunState:
         before.convergence, before.train.result, train.result, tile.settings["learning_rate"]
     )
     run = RunState(train, pocket, cross_fit, cast_like(before.convergence, observed), None)
-    return layout.select(~before.convergence.frozen, run, before) if config.stop_early else run
+    if not config.stop_early or layout.lanes * layout.block_epochs == 1:
+        return run  # A run that is alone in its tile is never trained once it is frozen.
+    return layout.select(~before.convergence.frozen, run, before)
 
 
 def _record(

@@ -60,7 +60,9 @@ def fitted(
     tiles = layout.tiles(sizes.streams, sizes.members)
     devices, seconds = devices.at_most(tiles), _MARGIN * plan.epoch_seconds(sizes, layout)
     each = -(-tiles // len(devices))
-    wanted = 1 if tiles == 1 or not is_cpu else 8 if each <= 24 else 64 if each <= 192 else 512
+    # A loop over tiles takes a third longer to compile, which only many brief tiles repay.
+    has_loop = is_cpu and each > 6 and seconds * points[-1] < _MARGIN * 10 * _WAVE_SECONDS
+    wanted = 1 if not has_loop else 8 if each <= 24 else 64 if each <= 192 else 512
     most = min(_WAVE_BYTES // (layout.lanes * run_bytes), int(CALL_SECONDS / seconds))
     depth = max(min(wanted, most), 1)
     seconds *= min(each, depth)
