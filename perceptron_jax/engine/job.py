@@ -66,9 +66,9 @@ class Job:
         room = max(len(points), _USUAL_POINTS) if len(points) > 2 else len(points)
         room = room if self.run_bytes * room <= 2**20 * len(points) else len(points)
         self._points = np.pad(points, (0, room - len(points)), "edge")
-        job = (sizes, request.devices, points, request.result_bytes(room))
-        brief = request.layout is None and waves.standard(*job)
-        self.waves = brief or waves.fitted(*job, request.layout)
+        self.waves = waves.choose(
+            sizes, request.devices, points, request.result_bytes(room), request.layout
+        )
 
         is_plain = config.learner.optimizer in (None, optax.sgd) and sizes.weights <= 4096
         is_light = is_plain or self.waves.layout.runs_last

@@ -56,10 +56,15 @@ def for_cpu(sizes: Sizes, cores: int) -> Layout:
 
 def standard(sizes: Sizes) -> Layout:
     """A small tile for one core, whose shape does not depend on the length of the grid."""
-    lanes = 16 if (sizes.batch or sizes.rows) * sizes.weights < 2**15 else 4
-    members = 1 if sizes.members == 1 else lanes
-    streams = lanes if sizes.members == 1 and sizes.streams > 1 and lanes == 16 else 1
-    return for_cpu(sizes._replace(streams=streams, members=members), 1)
+
+    def tile(lanes: int) -> Layout:
+        streams, members = (lanes, 1) if sizes.members == 1 else (1, lanes)
+        return for_cpu(sizes._replace(streams=streams, members=members), 1)
+
+    step = (sizes.batch or sizes.rows) * sizes.weights
+    if (widest := tile(16)).runs_last or step < 2**12:
+        return widest
+    return tile(8 if step < 2**14 else 1 if sizes.members == 1 else 4)
 
 
 def narrowed(layout: Layout, sizes: Sizes, devices: int) -> Layout:

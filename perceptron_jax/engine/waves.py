@@ -20,8 +20,8 @@ _WAVE_BYTES = 2**22
 _WAVE_SECONDS, _MARGIN = 2e-3, 8
 # A job with long epochs is cut into this many chunks or more, so that a kill costs a small share.
 _CHUNKS = 50
-# A job this brief on one core gains more from reusing a program than from one that fits it.
-BRIEF_SECONDS = 0.15
+# A job this brief gains more from reusing a program than from one that fits it, if it loses little.
+_BRIEF_SECONDS, _SPARE_SECONDS = 0.25, 0.025
 
 
 class Waves(NamedTuple):
@@ -78,19 +78,27 @@ def fitted(
     return Waves(layout, devices, depth, first_call)
 
 
-def standard(sizes: Sizes, devices: Devices, points: np.ndarray, run_bytes: int) -> Waves | None:
+def choose(
+    sizes: Sizes, devices: Devices, points: np.ndarray, run_bytes: int, given: Layout | None
+) -> Waves:
     """For a brief job on a CPU, shapes that stay the same with other epochs, seeds or rates."""
-    if devices.platform != "cpu" or devices.spans_hosts:
-        return None
-    layout, depth = plan.standard(sizes), 1 if sizes.streams == sizes.members == 1 else 8
-    depth = min(depth, _WAVE_BYTES // (layout.lanes * run_bytes))
-    if not depth:
-        return None
+    own = fitted(sizes, devices, points, run_bytes, given)
+    if (
+        given
+        or devices.platform != "cpu"
+        or devices.spans_hosts
+        or sizes.streams == sizes.members == 1
+    ):
+        return own
+    layout = plan.standard(sizes)
+    depth = max(min(8, _WAVE_BYTES // 4 // (layout.lanes * run_bytes)), 1)
     first_call = CALL_SECONDS / (_MARGIN * depth * plan.epoch_seconds(sizes, layout))
-    found = Waves(layout, devices.at_most(1), depth, first_call)
-    passes = points[-1] + len(points) / 3
-    seconds = found.seconds(sizes, layout.tiles(sizes.streams, sizes.members), passes)
-    return found if seconds <= BRIEF_SECONDS else None
+    standard = Waves(layout, devices.at_most(4), depth, first_call)
+    seconds, least = (
+        each.seconds(sizes, each.layout.tiles(*sizes[:2]), points[-1] + len(points) / 3)
+        for each in (standard, own)
+    )
+    return standard if seconds <= min(_BRIEF_SECONDS, least + _SPARE_SECONDS) else own
 
 
 def narrowed(waves: Waves, sizes: Sizes, members: int) -> Waves:
