@@ -71,7 +71,8 @@ class Job:
         )
 
         is_plain = config.learner.optimizer in (None, optax.sgd) and sizes.weights <= 4096
-        is_light = is_plain or self.waves.layout.runs_last
+        is_small = sizes.units == config.learner.outputs or sizes.weights <= 64
+        is_light = is_small and (is_plain or self.waves.layout.runs_last)
         self._optimisation = Optimisation.LIGHT if is_light else Optimisation.FULL
         if request.compiles_quickly and (seconds := self._seconds(epochs)) < _MODEST_SECONDS:
             is_slight = seconds < _SLIGHT_SECONDS
@@ -125,11 +126,13 @@ class Job:
             )
 
         with precision(self._data.dtype):
-            first, begin, begun, kept = runner(self.waves), 0, None, []
+            first, begin, begun = runner(self.waves), 0, None
             if resume and resume.shape == shape:
                 begin, begun = int(resume.eval_points[-1]), self._extended(resume, first.blank)
                 first.progress(begin)
-            size = limits.size_in_bytes(first.blank) * first.tiles // self.waves.tiles
+            size = (
+                limits.size_in_bytes(first.program.start.out_info) * first.tiles // self.waves.tiles
+            )
             stops = [begin, *self._pauses(begin, size), epochs]
             stages = packing.train(first, stops, begun, collector, pruner, self._sizes, runner)
             kept = [tiles for tiles in stages if size <= snapshot_bytes]

@@ -90,7 +90,10 @@ def block_epochs(sizes: Sizes, spacing: int, most: int) -> int:
 
 def _runs_first(sizes: Sizes, cores: int) -> Layout:
     lanes = max(1, 256 * _KIB // sizes.step_bytes, 256 // sizes.units)
-    members = _share(sizes.members, lanes, _devices_for_members(sizes, cores))
+    # Where reading the table takes longer than the arithmetic, XLA's threads share out its rows.
+    table = sizes.itemsize * sizes.rows * sizes.features
+    is_thin = not sizes.batch and 2**20 < table < 2**24 and sizes.members * sizes.units <= 16
+    members = _share(sizes.members, lanes, 1 if is_thin else _devices_for_members(sizes, cores))
     batches = 256 * _KIB // (sizes.itemsize * (sizes.batch or sizes.rows) * sizes.features)
     streams = _share(sizes.streams, max(1, min(lanes // members, batches, 16)), cores)
     layout = _with_slabs(sizes, Layout(streams, members), 256 * _KIB)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,7 @@ from perceptron_jax.engine.batches import Data, Reader
 from perceptron_jax.engine.config import StaticConfig
 from perceptron_jax.engine.layout import Layout, cast_like
 from perceptron_jax.engine.xla.lanes import vmap_rows
+from perceptron_jax.engine.xla.streamline import with_transpose
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,9 +41,19 @@ class Tile:
         if self.data.longest > self.layout.slab_rows:
             return self._step_by_slabs
         batch, places = self._train_slab(jnp.int32(0))
-        return lambda state, epoch: self._step(
-            state, self._with_keys(batch, places, epoch), self.layout.share(epoch), 1
-        )
+        shape = batch.x.shape[self.layout.rank :]
+        is_table = len(shape) == 2 and 16 <= shape[1] != shape[0] > 1 and not self.layout.runs_last
+        columns = None
+        if is_table and batch.x.size == math.prod(shape):
+            columns = lax.optimization_barrier(batch.x.reshape(shape).T)
+
+        def step(state: TrainState, epoch: Array) -> TrainState:
+            own = batch if columns is None else batch._replace(x=with_transpose(batch.x, columns))
+            return self._step(
+                state, self._with_keys(own, places, epoch), self.layout.share(epoch), 1
+            )
+
+        return step
 
     def measure(self, params: Params, held_out: bool = False) -> tuple[Array, Array | None]:
         """`measure.weighted_sums` over all the rows, or over the held-out rows alone."""

@@ -7,7 +7,7 @@ import optax
 import pytest
 from jax import lax
 
-from perceptron_jax.engine.xla.streamline import streamline
+from perceptron_jax.engine.xla.streamline import streamline, with_transpose
 
 
 def compiled(function, *args):
@@ -76,3 +76,22 @@ def test_a_chain_that_two_kernels_reread_is_compiled_once():
     args = np.arange(8.0), np.ones((8, 64))
     assert compiled(streamline(function), *args).count(" abs(") == 1
     assert compiled(function, *args).count(" abs(") == 2
+
+
+@pytest.mark.parametrize(
+    "view",
+    [lambda x: x, lambda x: x.T[None][0].T, lambda x: x.reshape(40, 300).T, lambda x: 2 * x],
+    ids=["itself", "turned twice", "scrambled", "scaled"],
+)
+def test_a_transpose_made_ahead_stands_in_for_its_table_alone(view):
+    random = np.random.default_rng(0)
+    x, w = random.normal(size=(300, 40)).astype("f"), random.normal(size=(6, 40)).astype("f")
+
+    def both_ways(w, x, transposed):
+        table = view(with_transpose(x, transposed))
+        scores = w @ table.T
+        return scores, scores @ table
+
+    scores, back = jax.jit(streamline(both_ways))(w, x, x.T.copy())
+    np.testing.assert_allclose(scores, w @ view(x).T, atol=1e-4)
+    np.testing.assert_allclose(back, w @ view(x).T @ view(x), atol=1e-2)

@@ -1,6 +1,6 @@
 """`streamline`: the same function, in the forms that XLA compiles best for a CPU.
 
-XLA's choices suit large arrays. On the small ones of a training step it makes three poor ones,
+XLA's choices suit large arrays. On the small ones of a training step it makes four poor ones,
 which this transformation takes out of its hands. Results change by rounding alone.
 
 1. It fuses a chain of cheap operations into each reader, even one that reads every element many
@@ -9,6 +9,8 @@ which this transformation takes out of its hands. Results change by rounding alo
    of Adam's three divisions.
 3. It calls a library for every matrix product. A thin one is quicker as multiplications and a
    sum, and then its whole loop can be compiled as one kernel.
+4. That library transposes a table on every step, to multiply it by a few columns. If the table
+   comes `with_transpose`, that is used.
 """
 
 import dataclasses
@@ -20,6 +22,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend import core
+from jax.interpreters import mlir
 
 from perceptron_jax.engine.xla import jaxprs, products
 
@@ -29,6 +33,7 @@ _CHAIN = 2
 _LARGE = 2048
 # A product is thin if one of its three sizes is no more than this, or if it has few terms.
 _THIN, _FEW_TERMS = 4, 8192
+_FEW_COLUMNS = 48
 # XLA itself never computes these twice.
 _COSTLY = frozenset({"div", "exp", "log", "log1p", "logistic", "rsqrt", "sqrt", "tanh"})
 _VIEWS = frozenset({"broadcast_in_dim", "reshape", "squeeze", "transpose"})
@@ -43,15 +48,27 @@ class _Value:
     Attributes:
         cost: how many operations a reader repeats to get one element.
         equation: the view that it is of `source`, if it is one.
+        twin: of a table or its transpose, a copy in which each column lies together in memory.
     """
 
     array: Any
     cost: int = 0
     equation: Any = None
     source: Any = None
+    twin: Any = None
 
     def is_a(self, name: str) -> bool:
         return self.equation is not None and self.equation.primitive.name == name
+
+
+_with_transpose = core.Primitive("with_transpose")
+_with_transpose.def_abstract_eval(lambda table, transposed: table)
+mlir.register_lowering(_with_transpose, lambda context, table, transposed: [table])
+
+
+def with_transpose(table: Array, transposed: Array) -> Array:
+    """`table`, whose transpose was made ahead of the loop that reads it. It is not square."""
+    return _with_transpose.bind(table, transposed)
 
 
 def streamline(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -77,6 +94,8 @@ def _rewritten(program: Any) -> Any:
 
 def _apply(equation: Any, operands: list[_Value]) -> list[_Value]:
     name, is_ordinary = equation.primitive.name, jaxprs.is_ordinary(equation)
+    if equation.primitive is _with_transpose:
+        return [_Value(operands[0].array, twin=operands[1].array)]
     if is_ordinary and name == "dot_general" and jaxprs.is_precise(equation):
         return [_Value(_product(equation, *operands))]
     if is_ordinary and (name in jaxprs.ELEMENTWISE or name in _VIEWS):
@@ -97,7 +116,9 @@ def _elementwise(equation: Any, operands: list[_Value]) -> _Value:
         _hold_if_reread(value, result.size)
     arrays, cost = [value.array for value in operands], max(value.cost for value in operands)
     if name in _VIEWS:
-        return _Value(jaxprs.bind(equation, *arrays)[0], cost, equation, arrays[0])
+        before, after = ([n for n in s if n > 1] for s in (jnp.shape(arrays[0]), result.shape))
+        twin = operands[0].twin if name == "transpose" or before == after else None
+        return _Value(jaxprs.bind(equation, *arrays)[0], cost, equation, arrays[0], twin)
     if name == "div" and jaxprs.is_precise(equation):
         divisor = operands[1]
         is_spread = divisor.is_a("broadcast_in_dim")
@@ -120,7 +141,17 @@ def _product(equation: Any, left: _Value, right: _Value) -> Array:
     else:
         is_thin = min(rows, columns) == 1
     if not is_thin:
-        return jaxprs.bind(equation, left.array, right.array)[0]
+        arrays, axes = [left.array, right.array], [*summed]
+        for side, value in enumerate((left, right)):
+            has_twin = value.twin is not None and value.array.ndim == 2 and len(axes[side]) == 1
+            if (
+                has_twin
+                and len(value.twin) == length
+                and min(rows, columns) < _FEW_COLUMNS
+                and not common[0]
+            ):
+                arrays[side], axes[side] = value.twin, (0,)
+        return jaxprs.bind(equation, *arrays, dimension_numbers=((*axes,), common))[0]
     for value in (left, right):
         _hold_if_reread(value, count * rows * columns * length)
     terms, axes = products.terms(jnp.asarray(left.array), jnp.asarray(right.array), dimensions)
