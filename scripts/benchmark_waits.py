@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 from sklearn import datasets
 
 import perceptron_jax as pj
@@ -58,6 +59,27 @@ def default_sweep() -> list[float]:
     return seconds
 
 
+def diverging(stop_early: str) -> list[float]:
+    """Seconds for 32 rates of a network, of which three in four diverge, and how many did."""
+    pj.use_all_cores()
+    x, y = datasets.load_digits(return_X_y=True)
+    call: dict[str, Any] = {"method": "mse", "model": pj.Perceptron((32,), "relu"), "seeds": 8}
+    call |= {"batch_size": 32, "epochs": 500, "eval_every": 0, "stop_early": stop_early == "stop"}
+    # The sound rates are spread out, so that no tile freezes as a whole.
+    rates = np.geomspace(1e-4, 3e-3, 32) * np.tile([1, 1e7, 1e8, 1e9], 8)
+    seconds, runs = timed(pj.run_sweep, x / 16, y, **call, learning_rate=rates)
+    return [seconds, float(np.mean(runs.status == "diverged"))]
+
+
+def many_shapes() -> list[float]:
+    """MiB in use after sweeps of 80, 160 and 240 different shapes."""
+    found = []
+    for rows in range(8, 248):
+        pj.run_sweep(np.eye(rows, 2), np.arange(rows) % 2, method="trick", epochs=2)
+        found.append(psutil.Process().memory_info().rss / 2**20)
+    return found[79::80]
+
+
 def searching(how: str, epochs: str) -> list[float]:
     """Seconds to the best of 216 settings of a network on digits, and its accuracy on new rows."""
     pj.use_all_cores()
@@ -97,6 +119,9 @@ def main() -> None:
     names = ("default sweep of 1,500 rows, with figures", "again", "again, with five rows fewer")
     for name, seconds in zip(names, sweeps, strict=True):
         rows.append([name, f"{seconds:.1f}", f"{seconds / importing:.1f} imports of JAX"])
+    (whole, share), (stopped, _) = (trials("diverging", how) for how in ("go on", "stop"))
+    rows.append([f"256 runs, {share:.0%} diverging, with stop_early=False", f"{whole:.1f}", ""])
+    rows.append(["by default", f"{stopped:.1f}", f"{whole / stopped:.1f}× as fast"])
     for epochs, peers in (("90", ["scikit-learn"]), ("540", [])):
         names = (f"the best of 216 settings, {epochs} epochs", "pruned", "HalvingGridSearchCV")
         found = [trials("searching", how, epochs, count=1) for how in ("whole", "pruned", *peers)]
@@ -104,6 +129,9 @@ def main() -> None:
             remark = f"{found[0][0] / seconds:.2f}× as fast; test accuracy {accuracy:.3f}"
             rows.append([name, f"{seconds:.1f}", remark])
     print(markdown_table(["Wait", "Seconds", "Which is"], rows))
+    print(
+        "\nMiB after 80, 160 and 240 shapes:", *trials("many_shapes", count=1).round().astype(int)
+    )
 
 
 if __name__ == "__main__":

@@ -33,6 +33,7 @@ _CHAIN = 2
 _LARGE = 2048
 # A product is thin if one of its three sizes is no more than this, or if it has few terms.
 _THIN, _FEW_TERMS = 4, 8192
+# Against this many columns, transposing a table is a small part of the product.
 _FEW_COLUMNS = 48
 # XLA itself never computes these twice.
 _COSTLY = frozenset({"div", "exp", "log", "log1p", "logistic", "rsqrt", "sqrt", "tanh"})
@@ -141,21 +142,22 @@ def _product(equation: Any, left: _Value, right: _Value) -> Array:
     else:
         is_thin = min(rows, columns) == 1
     if not is_thin:
-        arrays, axes = [left.array, right.array], [*summed]
-        for side, value in enumerate((left, right)):
-            has_twin = value.twin is not None and value.array.ndim == 2 and len(axes[side]) == 1
-            if (
-                has_twin
-                and len(value.twin) == length
-                and min(rows, columns) < _FEW_COLUMNS
-                and not common[0]
-            ):
-                arrays[side], axes[side] = value.twin, (0,)
-        return jaxprs.bind(equation, *arrays, dimension_numbers=((*axes,), common))[0]
+        if common[0] or min(rows, columns) >= _FEW_COLUMNS:
+            return jaxprs.bind(equation, left.array, right.array)[0]
+        arrays, over = zip(*map(_by_columns, (left, right), summed), strict=True)
+        return jaxprs.bind(equation, *arrays, dimension_numbers=(over, common))[0]
     for value in (left, right):
         _hold_if_reread(value, count * rows * columns * length)
     terms, axes = products.terms(jnp.asarray(left.array), jnp.asarray(right.array), dimensions)
     return terms.sum(axes) if is_contiguous else products.total(terms, axes)
+
+
+def _by_columns(value: _Value, axes: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
+    """An operand and its summed axes; its twin, if it is a table that is summed along each row."""
+    if value.twin is None or value.array.ndim != 2 or len(axes) != 1:
+        return value.array, axes
+    is_along_rows = value.array.shape[axes[0]] == len(value.twin)
+    return (value.twin, (0,)) if is_along_rows else (value.array, axes)
 
 
 def _ends_in(value: _Value, axes: tuple[int, ...]) -> bool:
