@@ -83,11 +83,6 @@ def epoch_seconds(sizes: Sizes, layout: Layout) -> float:
     return layout.lanes * (arithmetic + updates) + layout.streams * reading + launches
 
 
-def block_epochs(sizes: Sizes, spacing: int, most: int) -> int:
-    """Enough epochs for a few hundred steps, in equal blocks between points `spacing` apart."""
-    return _share(spacing, max(min(256 // sizes.steps, 32, most), 1))
-
-
 def _runs_first(sizes: Sizes, cores: int) -> Layout:
     lanes = max(1, 256 * _KIB // sizes.step_bytes, 256 // sizes.units)
     # Where reading the table takes longer than the arithmetic, XLA's threads share out its rows.

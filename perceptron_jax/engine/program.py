@@ -83,17 +83,18 @@ def lower(specification: Specification, platform: str | None = None) -> Program:
     config, layout, devices, optimisation, structure, shapes = specification
     functions = _jitted(config, layout, devices, optimisation)
     *common, inputs = jax.tree.unflatten(structure, shapes)
-    data, shared = _abstract(common, devices, EVERYWHERE)
+    data, shared = abstract(common, devices, EVERYWHERE)
     bounds = np.zeros((len(inputs.seed), 2), np.int32)
-    bounds, inputs = _abstract((bounds, inputs), devices, TILES)
+    bounds, inputs = abstract((bounds, inputs), devices, TILES)
     start = functions.start.trace(data, shared, inputs)
-    state = _abstract(start.out_info, devices, TILES)
+    state = abstract(start.out_info, devices, TILES)
     advance = functions.advance.trace(data, shared, bounds, inputs, state)
     target = {"lowering_platforms": None if platform is None else (platform,)}
     return Program(start.lower(**target), advance.lower(**target), devices)
 
 
-def _abstract(tree: Any, devices: Devices, spec: Any) -> Any:
+def abstract(tree: Any, devices: Devices, spec: Any) -> Any:
+    """The shapes of arrays, as they will be placed."""
     sharding = devices.sharding(spec)
     return jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=sharding), tree)
 

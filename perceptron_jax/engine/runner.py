@@ -103,8 +103,7 @@ class Runner:
             chunk, begun = int(saved[0]), unflatten(start.out_info, saved[1:])
         state = start(*self.shared, inputs) if begun is None else devices.put(begun, TILES)
         while chunk < last:
-            blocks = math.ceil(min(length, last) / layout.block_epochs)
-            end = int(devices.agree(min(chunk + blocks * layout.block_epochs, last)))
+            end = int(devices.agree(chunk + math.ceil(min(length, last - chunk))))
             began = time.perf_counter()
             bounds = devices.put(np.outer(is_real, [chunk, end]).astype(np.int32), TILES)
             state = jax.block_until_ready(advance(*self.shared, bounds, inputs, state))

@@ -86,9 +86,9 @@ def _train_until(
 ) -> tuple[RunState, Array]:
     """Train to chunk `stop`, unless a run comes to rest or all are frozen before that."""
 
-    def goes_on(carry: tuple[RunState, Array]) -> Array:
+    def goes_on(length: int, carry: tuple[RunState, Array]) -> Array:
         state = carry[0].convergence
-        return (carry[1] < stop) & ~state.resting.any() & ~state.frozen.all()
+        return (carry[1] + length <= stop) & ~state.resting.any() & ~state.frozen.all()
 
     def train_chunk(carry: tuple[RunState, Array]) -> tuple[RunState, Array]:
         run, chunk = carry
@@ -108,13 +108,13 @@ def _train_until(
         # If a resting run is frozen after this block, it ended when its rest began.
         is_idle = before.frozen | (before.resting & run.convergence.resting)
         counted = run.convergence._replace(epochs_run=jnp.where(is_idle, before.epochs_run, epoch))
-        after = run._replace(convergence=counted), epoch
-        return jax.tree.map(functools.partial(jnp.where, carry[1] < stop), after, carry)
+        return run._replace(convergence=counted), epoch
 
-    block = functools.partial(lax.fori_loop, 0, tile.layout.block_epochs, in_block)
-    return lax.while_loop(
-        goes_on, block if tile.layout.block_epochs > 1 else train_chunk, (run, chunk)
-    )
+    carry = (run, chunk)
+    if (length := tile.layout.block_epochs) > 1:
+        block = functools.partial(lax.fori_loop, 0, length, in_block)
+        carry = lax.while_loop(functools.partial(goes_on, length), block, carry)
+    return lax.while_loop(functools.partial(goes_on, 1), train_chunk, carry)
 
 
 def _close_epoch(tile: Tile, before: RunState, train: TrainState) -> RunState:

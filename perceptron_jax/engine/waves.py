@@ -20,6 +20,8 @@ _WAVE_BYTES = 2**22
 _WAVE_SECONDS, _MARGIN = 2e-3, 8
 # A job with long epochs is cut into this many chunks or more, so that a kill costs a small share.
 _CHUNKS = 50
+# An accelerator waits for the host after a block of epochs, which has up to so many steps.
+_BLOCK_STEPS = 256
 # A job this brief gains more from reusing a program than from one that fits it, if it loses little.
 _BRIEF_SECONDS, _SPARE_SECONDS = 0.25, 0.025
 
@@ -71,8 +73,7 @@ def fitted(
         layout = layout._replace(epoch_chunks=min(-(-_CHUNKS // turns), gathers))
     if given is None and not is_cpu and layout.epoch_chunks == 1:
         spacing = int(np.diff(points, prepend=0).max())
-        block = plan.block_epochs(sizes, spacing, int(_MARGIN * CALL_SECONDS / seconds))
-        layout = layout._replace(block_epochs=block)
+        layout = layout._replace(block_epochs=max(min(_BLOCK_STEPS // sizes.steps, spacing, 25), 1))
     # The estimate is a CPU's. An accelerator may spend far longer launching small kernels.
     first_call = CALL_SECONDS / seconds * layout.epoch_chunks if is_cpu else 1
     return Waves(layout, devices, depth, first_call)

@@ -11,6 +11,7 @@ from perceptron_jax.core.reference import TrainState
 from perceptron_jax.engine import program
 from perceptron_jax.engine.batches import Data, open_reader
 from perceptron_jax.engine.convergence import ConvergenceState
+from perceptron_jax.engine.devices import EVERYWHERE
 from perceptron_jax.engine.layout import Layout
 from perceptron_jax.engine.state import History, RunInputs, RunState, TileState
 from perceptron_jax.engine.tile import Tile
@@ -29,8 +30,8 @@ def measurer(specification: program.Specification) -> Any:
 
     def build() -> list[Any]:
         function = jax.jit(measure, compiler_options=program.options(devices.platform, level))
-        with jax.default_device(devices.members[0]):
-            return [function.lower(*jax.tree.unflatten(structure, shapes)).compile()]
+        arguments = program.abstract(jax.tree.unflatten(structure, shapes), devices, EVERYWHERE)
+        return [function.lower(*arguments).compile()]
 
     return program.recall(build, config, repr(specification[1:]))[0]
 

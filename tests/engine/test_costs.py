@@ -54,6 +54,8 @@ def test_an_accelerator_starts_with_one_chunk_and_no_chunk_is_empty(monkeypatch)
     found = waves.fitted(sizes, card, np.array([0, 2]), 32_000, None)
     assert found.first_call == 1
     assert found.layout.epoch_chunks <= -(-sizes.steps // found.layout.gather_steps)
+    brief = waves.fitted(sizes._replace(batch=0), card, np.array([0, 500, 1000]), 32_000, None)
+    assert (found.layout.block_epochs, brief.layout.block_epochs) == (1, 25)
 
 
 def test_float64_is_refused_on_a_tpu(table):
