@@ -72,12 +72,12 @@ def diverging(stop_early: str) -> list[float]:
 
 
 def many_shapes() -> list[float]:
-    """MiB in use after sweeps of 80, 160 and 240 different shapes."""
+    """MiB in use after sweeps of 200, 400 and 600 different shapes."""
     found = []
-    for rows in range(8, 248):
+    for rows in range(8, 608):
         pj.run_sweep(np.eye(rows, 2), np.arange(rows) % 2, method="trick", epochs=2)
         found.append(psutil.Process().memory_info().rss / 2**20)
-    return found[79::80]
+    return found[199::200]
 
 
 def searching(how: str, epochs: str) -> list[float]:
@@ -130,7 +130,7 @@ def main() -> None:
             rows.append([name, f"{seconds:.1f}", remark])
     print(markdown_table(["Wait", "Seconds", "Which is"], rows))
     print(
-        "\nMiB after 80, 160 and 240 shapes:", *trials("many_shapes", count=1).round().astype(int)
+        "\nMiB after 200, 400 and 600 shapes:", *trials("many_shapes", count=1).round().astype(int)
     )
 
 

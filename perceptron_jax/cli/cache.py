@@ -2,7 +2,8 @@
 
 JAX's own cache is asked only once a function has been traced and lowered, which takes about half as
 long as compiling it. So where all the code is this package's, a program is kept under a digest of
-its recipe instead. A process uses one cache alone, since JAX cannot save again what it has loaded.
+its recipe instead. A process uses one cache alone: a program that came from JAX's cache loses its
+machine code if it is serialised again.
 """
 
 import contextlib
@@ -108,6 +109,8 @@ def _keep(path: Path, programs: list[Any]) -> None:
     # A file edited since this process began may differ from the code that is running.
     began = psutil.Process().create_time() - 1
     if any(source.stat().st_mtime >= began for source in _PACKAGE.rglob("*.py")):
+        return
+    if any("lapack_" in each.as_text() for each in programs):  # Only lowering loads that library.
         return
     entries = [
         (*serialize_executable.serialize(each), len(each.runtime_executable().local_devices()))

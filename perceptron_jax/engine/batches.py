@@ -61,7 +61,7 @@ class Data:
         weights: a positive weight for each row.
         weight_scale: brings the mean weight of each fold's training rows to 1.
         block_of_row: groups held-out rows, whose errors are also summed by group for a bootstrap.
-        batch_size: the rows to a step, if the program has room for more.
+        true_batch_size: the rows to a step, where `StaticConfig.batch_size` has been padded.
         stacked: whether `x`, and whether `y`, has a leading axis of data sets.
         splits: those of "train", "val" and "test" that have rows.
     """
@@ -73,7 +73,7 @@ class Data:
     split: Split | None = None
     scaling: FoldScaling | None = None
     block_of_row: Any = None
-    batch_size: Any = None
+    true_batch_size: Any = None
     stacked: tuple[bool, bool] = _static((False, False))
     splits: tuple[str, ...] = _static(("train",))
     dtype: str = _static("float32")

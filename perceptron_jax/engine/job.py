@@ -21,13 +21,16 @@ from perceptron_jax.engine.state import SharedInputs, TileState
 # second, so does optimising it fully.
 _SLIGHT_SECONDS, _MODEST_SECONDS = 0.015, 0.5
 # A history with room for this many points fits the default curves of any number of epochs.
-_USUAL_POINTS = 56
+_USUAL_POINTS, _SPARE_BYTES = 56, 2**23
 # A job is searched for frozen runs if it takes this long, and its state is quick to copy.
 _LONG_SECONDS, _BYTES_A_SECOND, _MOST_BYTES = 0.2, 2**24, 2**28
 
 
 class Snapshot(NamedTuple):
-    """A finished job's state, as the leaves of its tiles. It fits jobs of the same `shape`."""
+    """A finished job's state, as lists of leaves that are joined along their tiles.
+
+    It fits jobs whose tiles have the same `shape`, which is held as text.
+    """
 
     shape: str
     eval_points: np.ndarray
@@ -53,7 +56,7 @@ class Job:
         self.run_bytes = request.result_bytes(len(points))
         self.work = grid.runs * sizes.longest * sizes.weights * epochs
 
-        if request.compiles_quickly and request.layout is None:
+        if request.spare_compiling and request.layout is None:
             data, config = padding.pad(data, config)
             sizes = limits.measure(data, config, grid, request.params)
         if request.prune_by or request.devices.platform != "cpu":
@@ -63,8 +66,8 @@ class Job:
             limits.check_memory(4 * grid.runs * (sizes.state_bytes + self.run_bytes), sizes, False)
             sizes = sizes._replace(members=-(-sizes.members // pruning.FACTOR**2))
         # Spare points let other epochs share the program, where they take little memory.
-        room = max(len(points), _USUAL_POINTS) if len(points) > 2 else len(points)
-        room = room if self.run_bytes * room <= 2**20 * len(points) else len(points)
+        is_small = grid.runs * request.result_bytes(_USUAL_POINTS) <= _SPARE_BYTES
+        room = max(len(points), _USUAL_POINTS) if len(points) > 2 and is_small else len(points)
         self._points = np.pad(points, (0, room - len(points)), "edge")
         self.waves = waves.choose(
             sizes, request.devices, points, request.result_bytes(room), request.layout
@@ -74,7 +77,7 @@ class Job:
         is_small = sizes.units == config.learner.outputs or sizes.weights <= 64
         is_light = is_small and (is_plain or self.waves.layout.runs_last)
         self._optimisation = Optimisation.LIGHT if is_light else Optimisation.FULL
-        if request.compiles_quickly and (seconds := self._seconds(epochs)) < _MODEST_SECONDS:
+        if request.spare_compiling and (seconds := self._seconds(epochs)) < _MODEST_SECONDS:
             is_slight = seconds < _SLIGHT_SECONDS
             self._optimisation = Optimisation.NONE if is_slight else Optimisation.LIGHT
         chunks, scale = self.waves.layout.epoch_chunks, request.problem.grad_scale
@@ -169,7 +172,10 @@ class Job:
 
     def _extended(self, snapshot: Snapshot, blank: TileState) -> TileState:
         """A shorter job's last state as this job's, with room for the longer history."""
-        state = unflatten(blank._replace(run=blank.run._replace(ahead=None)), snapshot.waves[0])
+        state = unflatten(
+            blank._replace(run=blank.run._replace(ahead=None)),
+            [*map(np.concatenate, zip(*snapshot.waves, strict=True))],
+        )
         known = np.searchsorted(snapshot.eval_points, self._points)
         run, convergence = state.run, state.run.convergence
         run = run._replace(

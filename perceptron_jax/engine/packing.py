@@ -41,8 +41,9 @@ def train(
     for stage in itertools.pairwise(stops[:-1]):
         runs, begun = tiles = join(runner.train(stage, begun))
         live = (runs >= 0) & ~begun.run.convergence.frozen
-        across = live.reshape(-(-runner.grid.streams // live.shape[1]), -1, *live.shape[1:])
-        going = runner.members[across.any((0, 2)).ravel()[: len(runner.members)]]
+        # As [tiles of streams, tiles of members, streams, members].
+        grid = live.reshape(-(-runner.grid.streams // live.shape[1]), -1, *live.shape[1:])
+        going = runner.members[grid.any((0, 2)).ravel()[: len(runner.members)]]
         left = epochs - stage[1]
         plan, seconds = _cheapest(runner.waves, sizes, len(going), left)
         as_it_is = runner.waves.seconds(sizes, live.any((1, 2)).sum(), left)
@@ -50,8 +51,10 @@ def train(
             continue
         ended = _ended(runner, tiles, (stage[1], epochs))
         collector.add(ended, runs, pruned=live)
+        # The frozen runs' curves are now complete, and the others will overwrite theirs.
         pool.put(Tiles(runs, ended._replace(run=begun.run)))
         if pruner and not len(going := np.intersect1d(going, pruner.judge(collector, stage[1]))):
+            runner.progress(left)
             return
         plan = _cheapest(runner.waves, sizes, len(going), left)[0]
         runner = dataclasses.replace(
@@ -110,7 +113,7 @@ class _Pool:
             whole[runs[runs >= 0]] = np.broadcast_to(part, runs.shape + part.shape[3:])[runs >= 0]
 
     def take(self, runner: Runner) -> Tiles:
-        """A count that runs share is read from one that is not frozen, where it is up to date."""
+        """The runner's tiles. A step count that runs share comes from one that is not frozen."""
         runs = runner.cut(np.arange(runner.tiles))[1]
         is_live = (runs >= 0) & ~self._state.run.convergence.frozen[runs]
 

@@ -12,9 +12,9 @@ from perceptron_jax.engine.batches import NEVER_HELD_OUT, PADDING, Data, Split
 from perceptron_jax.engine.config import StaticConfig
 from perceptron_jax.engine.inputs import split_rows
 
-# Past this many rows, the padding would cost more than the compiling that it might save.
-MOST_ROWS = 4096
-# An epoch of up to so many steps keeps its length, since only a whole batch of rows changes it.
+# Past these sizes, the padding and its copy would cost more than the compiling that they save.
+_MOST_ROWS, _MOST_BYTES = 4096, 2**22
+# With more steps to an epoch than this, a few rows could change their number, so it is padded too.
 _FEW_STEPS = 16
 
 
@@ -26,15 +26,15 @@ def shared_size(size: int) -> int:
 
 def pad(data: Data, config: StaticConfig) -> tuple[Data, StaticConfig]:
     """The same job, in shapes that a few rows more or fewer seldom change."""
-    if data.rows > MOST_ROWS or any(data.stacked):
+    if data.rows > _MOST_ROWS or data.x.nbytes > _MOST_BYTES or any(data.stacked):
         return data, config
-    rows, longest, batch_size = shared_size(data.rows), shared_size(data.longest), None
+    rows, longest, true_size = shared_size(data.rows), shared_size(data.longest), None
     if config.batch_size:
         steps = -(-data.longest // config.batch_size)
-        is_long, batch_size = steps > _FEW_STEPS, np.array(config.batch_size, np.int32)
-        room = shared_size(config.batch_size)
-        longest = (shared_size(steps) if is_long else steps) * room
-        config = dataclasses.replace(config, batch_size=room, ragged=config.ragged or is_long)
+        is_long, true_size = steps > _FEW_STEPS, np.array(config.batch_size, np.int32)
+        padded = shared_size(config.batch_size)
+        longest = (shared_size(steps) if is_long else steps) * padded
+        config = dataclasses.replace(config, batch_size=padded, ragged=config.ragged or is_long)
 
     def longer(array: Any, size: int = rows, axis: int = 0, value: int | None = None) -> Any:
         if array is None:
@@ -52,4 +52,4 @@ def pad(data: Data, config: StaticConfig) -> tuple[Data, StaticConfig]:
         longer(old.trains, axis=1, value=0),
     )
     columns = {name: longer(getattr(data, name)) for name in ("x", "y", "weights", "block_of_row")}
-    return dataclasses.replace(data, **columns, split=split, batch_size=batch_size), config
+    return dataclasses.replace(data, **columns, split=split, true_batch_size=true_size), config

@@ -17,6 +17,8 @@ from perceptron_jax.engine.layout import Layout
 from perceptron_jax.engine.state import RunInputs, SharedInputs, TileState, start
 from perceptron_jax.engine.xla.streamline import streamline
 
+_FORGET_EVERY = 256
+
 
 class Optimisation(enum.Enum):
     """How a CPU program trades time to compile against time to run."""
@@ -64,8 +66,10 @@ def recall(build: Callable[[], list[Any]], *recipe: Any) -> list[Any]:
 
 @functools.lru_cache(maxsize=64)
 def compiled(specification: Specification) -> Program:
-    """Nothing else holds a program, so a loop over many shapes keeps only the latest."""
+    """Only the latest programs outlive their jobs, so a loop over many shapes stays small."""
     config, layout, devices, *rest = specification
+    if compiled.cache_info().misses % _FORGET_EVERY == 0:
+        jax.clear_caches()  # JAX keeps its trace of each `jnp` function at every shape for good.
 
     def build() -> list[Any]:
         functions = lower(specification)[:2]

@@ -9,8 +9,8 @@ from perceptron_jax.engine.grid import Grid
 
 # Each rung is this many times as late as the last, and keeps one setting in as many.
 FACTOR = 3
-# Of each method, so many settings always go on.
-_FEWEST = 4
+# Of each method, so many settings always go on. Among many, a rung keeps one in four.
+_FEWEST, _MANY = 4, 48
 
 
 def rungs(epochs: int) -> list[int]:
@@ -24,7 +24,7 @@ def survivors(merit: np.ndarray, earlier: np.ndarray, rungs_left: int) -> np.nda
     Three places in four go to the leaders. The rest go to slow starters: those that would lead if
     they gained as much at each later rung as at this one.
     """
-    places = max(math.ceil(len(merit) / FACTOR), _FEWEST)
+    places = max(math.ceil(len(merit) / (FACTOR + (len(merit) >= _MANY))), _FEWEST)
     with np.errstate(invalid="ignore"):
         promise = np.nan_to_num(merit + rungs_left * (merit - earlier), nan=-np.inf)
     leaders = np.argsort(-merit, kind="stable")[: places - places // 4]

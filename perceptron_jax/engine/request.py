@@ -25,7 +25,7 @@ class Request:
         shown: the epochs of the curves.
         layout: overrides the planned one.
         prune_by: the result by which settings are pruned, and 1 if it is to be high, else -1.
-        compiles_quickly: compiling is most of the wait, so spend some speed to shorten or skip it.
+        spare_compiling: it is most of the wait, so optimise less, and pad a small table.
     """
 
     problem: Problem
@@ -37,7 +37,7 @@ class Request:
     devices: Devices
     layout: Layout | None = None
     prune_by: tuple[str, int] | None = None
-    compiles_quickly: bool = False
+    spare_compiling: bool = False
 
     @functools.cached_property
     def sizes(self) -> Sizes:

@@ -69,17 +69,19 @@ class Runner:
 
     def train(self, epochs: tuple[int, int], begun: TileState | None) -> Iterator[Tiles]:
         """Each wave in turn, at the second epoch. `begun` is all the tiles at the first."""
-        layout, room, devices = self.waves.layout, self.waves.tiles, len(self.waves.devices)
+        layout, size, devices = self.waves.layout, self.waves.tiles, len(self.waves.devices)
         # Neighbouring tiles tend to freeze together, so they go to different devices.
-        slots = np.arange(room).reshape(-1, devices).T.ravel()
-        for first in range(0, self.tiles, room):
-            count = min(room, self.tiles - first)
+        slots = np.arange(size).reshape(-1, devices).T.ravel()
+        for first in range(0, self.tiles, size):
+            count = min(size, self.tiles - first)
             tiles, real = first + slots % count, np.argsort(slots)[:count]
             inputs, runs = self.cut(tiles)
             start = begun and layout.pack(_take(begun, tiles))
-            name = hashlib.sha256(repr((layout, room, epochs, first)).encode()).hexdigest()[:16]
+            # A checkpoint serves only a wave with the same runs in the same places.
+            places = repr((layout, epochs, count)).encode() + runs.tobytes()
+            name = hashlib.sha256(places).hexdigest()[:16]
             state = self._train_wave(inputs, slots < count, epochs, start, f"{self.name}-{name}")
-            yield Tiles(runs[real], layout.restore(state if room == 1 else _take(state, real)))
+            yield Tiles(runs[real], layout.restore(state if size == 1 else _take(state, real)))
 
     def _train_wave(
         self,

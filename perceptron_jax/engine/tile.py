@@ -104,7 +104,7 @@ class Tile:
         layout, size, length = self.layout, self.config.batch_size, self.layout.gather_steps
         epoch = chunk // layout.epoch_chunks if layout.epoch_chunks > 1 else chunk
         count, longest = self.reader.train_count, -(-self.data.longest // size)
-        stride = size if self.data.batch_size is None else self.data.batch_size
+        stride = size if self.data.true_batch_size is None else self.data.true_batch_size
         steps = (count + stride - 1) // stride if self.config.ragged else longest
         padded = self.config.ragged or (layout.fixed_loops and longest % length != 0)
         done = layout.share(epoch) * jnp.asarray(steps, self.data.dtype)

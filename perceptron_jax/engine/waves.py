@@ -54,16 +54,18 @@ def fitted(
 ) -> Waves:
     """Tiles and waves that suit this very grid, which is measured at the epochs `points`."""
     is_cpu = devices.platform == "cpu"
+    with_history = sizes._replace(state_bytes=sizes.state_bytes + run_bytes)
     layout = given or (
         plan.for_cpu(sizes, len(devices))
         if is_cpu
-        else plan.for_accelerator(sizes, len(devices), devices.memory())
+        else plan.for_accelerator(with_history, len(devices), devices.memory())
     )
     tiles = layout.tiles(sizes.streams, sizes.members)
     devices, seconds = devices.at_most(tiles), _MARGIN * plan.epoch_seconds(sizes, layout)
     each = -(-tiles // len(devices))
     # A loop over tiles takes a third longer to compile, which only many brief tiles repay.
     has_loop = is_cpu and each > 6 and seconds * points[-1] < _MARGIN * 10 * _WAVE_SECONDS
+    # Depths are few and far apart, so that a grid seldom outgrows its own in three waves.
     wanted = 1 if not has_loop else 8 if each <= 24 else 64 if each <= 192 else 512
     most = min(_WAVE_BYTES // (layout.lanes * run_bytes), int(CALL_SECONDS / seconds))
     depth = max(min(wanted, most), 1)
@@ -95,6 +97,7 @@ def choose(
     depth = max(min(8, _WAVE_BYTES // 4 // (layout.lanes * run_bytes)), 1)
     first_call = CALL_SECONDS / (_MARGIN * depth * plan.epoch_seconds(sizes, layout))
     standard = Waves(layout, devices.at_most(4), depth, first_call)
+    # A measurement takes about a third of an epoch.
     seconds, least = (
         each.seconds(sizes, each.layout.tiles(*sizes[:2]), points[-1] + len(points) / 3)
         for each in (standard, own)

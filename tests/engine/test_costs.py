@@ -2,6 +2,7 @@
 
 import types
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -75,3 +76,12 @@ def test_code_that_calls_lapack_runs_on_one_device_where_it_cannot_hang():
     runs = sweep.train()
     expected = np.linalg.norm(runs.params[0]["w"], 2, (1, 2)) ** 2
     np.testing.assert_allclose(runs.top, expected, rtol=1e-4)
+
+
+def test_a_loop_over_shapes_makes_jax_forget_its_traces(table, monkeypatch):
+    cleared = []
+    monkeypatch.setattr(jax, "clear_caches", lambda: cleared.append(None))
+    monkeypatch.setattr(program, "_FORGET_EVERY", 2)
+    for rows in (21, 22, 23, 24, 21):
+        pj.run_sweep(table[0][:rows], table[1][:rows], method="mse", epochs=1)
+    assert len(cleared) == 2

@@ -6,6 +6,7 @@ import pytest
 
 import perceptron_jax as pj
 from perceptron_jax.engine import job, packing, plan
+from perceptron_jax.engine.checkpoint import Checkpointer
 from perceptron_jax.engine.layout import Layout
 from perceptron_jax.engine.runner import Runner
 from perceptron_jax.sweep.run import plan_sweep
@@ -133,3 +134,30 @@ def test_a_longer_sweep_needs_no_other_program_for_more_epochs_or_seeds():
     jobs = [plan_sweep(x, y, **options | change).jobs[0] for change in changes]
     assert len(jobs[0].waves.devices) == 2
     assert len({each._specification(each.waves) for each in jobs}) == 1
+
+
+def test_a_checkpoint_from_other_devices_is_never_read_into_the_wrong_tiles(
+    table, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("perceptron_jax.engine.checkpoint._SECONDS_BETWEEN_WRITES", 0)
+    options = {"method": "mse", "learning_rate": np.geomspace(1e-3, 0.1, 8), "epochs": 3}
+    found = []
+    for devices, depth in ((1, 8), (2, 4)):
+        sweep = plan_sweep(*table, **options, layout=Layout(), devices=jax.devices()[:devices])
+        sweep.jobs[0].waves = sweep.jobs[0].waves._replace(depth=depth)
+        sweep.checkpointer = Checkpointer(tmp_path)
+        found.append(sweep.train())
+    assert_same(*found)
+
+
+def test_pruning_ends_its_progress_when_every_run_has_diverged(table):
+    shares, options = [], {"method": "mse", "learning_rate": [1e12, 1e13], "folds": 2, "epochs": 27}
+    runs = pj.run_sweep(*table, **options, prune=True, progress=shares.append)
+    assert (runs.status == "diverged").all() and sum(shares) == pytest.approx(1)
+
+
+def test_padding_and_spare_points_never_multiply_a_large_job():
+    x, y = np.zeros((1001, 3000), "f"), np.arange(1001) % 2
+    options = {"probes": ["params"], "eval_at": [1, 2, 3], "learning_rate": np.arange(1, 41)}
+    planned = plan_sweep(x, y, **options, epochs=3, grids=[{}]).jobs[0]
+    assert planned._data is planned.request.problem.data and len(planned._points) == 3

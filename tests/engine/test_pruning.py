@@ -33,7 +33,7 @@ def rows():
 def test_survivors_are_unchanged_and_the_winner_is_as_good(rows, change):
     whole, pruned = (pj.run_sweep(*rows, **GRID | change, prune=prune) for prune in (False, True))
     finished = (pruned.epochs_run == 27).all((2, 3))
-    assert finished.sum() == 6 and set(np.unique(pruned.epochs_run)) == {3, 9, 27}
+    assert finished.sum() == 5 and set(np.unique(pruned.epochs_run)) == {3, 9, 27}
     assert (pruned.status[~finished] == "pruned").all() and "pruned" not in pruned.status[finished]
     np.testing.assert_allclose(
         pruned.curves.val_loss[finished], whole.curves.val_loss[finished], rtol=1e-3
@@ -50,6 +50,8 @@ def test_a_slow_starter_goes_on_beside_the_leaders():
     merit = np.linspace(0.9, 0.6, 12)
     earlier = np.where(np.arange(12) == 10, 0.3, merit - 0.01)
     assert pruning.survivors(merit, earlier, 2).tolist() == [0, 1, 2, 10]
+    wide = np.linspace(0.9, 0.6, 216)
+    assert pruning.survivors(wide, wide, 2).tolist() == list(range(54))
 
 
 def test_each_method_keeps_its_best_even_beside_runs_that_have_frozen(rows):
