@@ -36,6 +36,11 @@ class Sizes(NamedTuple):
         return -(-self.longest // self.batch) if self.batch else 1
 
     @property
+    def outgrows_cache(self) -> bool:
+        """Whether each step reads a full batch that no core's own cache holds."""
+        return not self.batch and self.itemsize * self.rows * self.features > 1024 * _KIB
+
+    @property
     def step_bytes(self) -> int:
         """What a step of one run keeps in the cache."""
         return self.itemsize * (self.weights + min(self.batch or self.rows, 256) * self.units)
@@ -84,11 +89,13 @@ def epoch_seconds(sizes: Sizes, layout: Layout) -> float:
 
 
 def _runs_first(sizes: Sizes, cores: int) -> Layout:
+    # Where reading a full batch takes longer than the arithmetic, one tile reads it for all the
+    # runs, and XLA's threads share out its rows.
+    is_thin = sizes.streams == 1 and sizes.members * sizes.units <= 16 and sizes.features >= 128
+    if is_thin and sizes.outgrows_cache and sizes.rows * sizes.features <= 2**26:
+        return Layout(1, sizes.members, slab_rows=sizes.rows)
     lanes = max(1, 256 * _KIB // sizes.step_bytes, 256 // sizes.units)
-    # Where reading the table takes longer than the arithmetic, XLA's threads share out its rows.
-    table = sizes.itemsize * sizes.rows * sizes.features
-    is_thin = not sizes.batch and 2**20 < table < 2**24 and sizes.members * sizes.units <= 16
-    members = _share(sizes.members, lanes, 1 if is_thin else _devices_for_members(sizes, cores))
+    members = _share(sizes.members, lanes, _devices_for_members(sizes, cores))
     batches = 256 * _KIB // (sizes.itemsize * (sizes.batch or sizes.rows) * sizes.features)
     streams = _share(sizes.streams, max(1, min(lanes // members, batches, 16)), cores)
     layout = _with_slabs(sizes, Layout(streams, members), 256 * _KIB)

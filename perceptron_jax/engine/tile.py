@@ -22,6 +22,9 @@ from perceptron_jax.engine.layout import Layout, cast_like
 from perceptron_jax.engine.xla.lanes import vmap_rows
 from perceptron_jax.engine.xla.streamline import with_transpose
 
+# A full batch of up to so many numbers is kept in both orders, each of which suits one product.
+_MOST_TRANSPOSED = 2**20
+
 
 @dataclasses.dataclass(frozen=True)
 class Tile:
@@ -44,7 +47,7 @@ class Tile:
         shape = batch.x.shape[self.layout.rank :]
         is_table = len(shape) == 2 and 16 <= shape[1] != shape[0] > 1 and not self.layout.runs_last
         columns = None
-        if is_table and batch.x.size == math.prod(shape):
+        if is_table and batch.x.size == math.prod(shape) <= _MOST_TRANSPOSED:
             columns = lax.optimization_barrier(batch.x.reshape(shape).T)
 
         def step(state: TrainState, epoch: Array) -> TrainState:

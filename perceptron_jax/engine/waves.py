@@ -86,12 +86,8 @@ def choose(
 ) -> Waves:
     """For a brief job on a CPU, shapes that stay the same with other epochs, seeds or rates."""
     own = fitted(sizes, devices, points, run_bytes, given)
-    if (
-        given
-        or devices.platform != "cpu"
-        or devices.spans_hosts
-        or sizes.streams == sizes.members == 1
-    ):
+    is_local = devices.platform == "cpu" and not devices.spans_hosts
+    if given or not is_local or sizes.streams == sizes.members == 1 or sizes.outgrows_cache:
         return own
     layout = plan.standard(sizes)
     depth = max(min(8, _WAVE_BYTES // 4 // (layout.lanes * run_bytes)), 1)

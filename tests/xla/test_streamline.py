@@ -95,3 +95,12 @@ def test_a_transpose_made_ahead_stands_in_for_its_table_alone(view):
     scores, back = jax.jit(streamline(both_ways))(w, x, x.T.copy())
     np.testing.assert_allclose(scores, w @ view(x).T, atol=1e-4)
     np.testing.assert_allclose(back, w @ view(x).T @ view(x), atol=1e-2)
+
+
+@pytest.mark.parametrize("subscripts", ["ak,rk->ar", "abk,rk->abr", "uak,urk->uar"])
+def test_a_long_table_against_a_few_columns(subscripts):
+    sizes, random = {"a": 3, "b": 2, "k": 700, "r": 400, "u": 1}, np.random.default_rng(0)
+    names = subscripts.partition("->")[0].split(",")
+    w, x = (random.normal(size=[sizes[axis] for axis in own]).astype("f") for own in names)
+    found = jax.jit(streamline(lambda w, x: jnp.einsum(subscripts, w, x)))(w, x)
+    np.testing.assert_allclose(found, np.einsum(subscripts, w, x), atol=1e-3)

@@ -35,6 +35,8 @@ _LARGE = 2048
 _THIN, _FEW_TERMS = 4, 8192
 # Against this many columns, transposing a table is a small part of the product.
 _FEW_COLUMNS = 48
+# An operand of up to this many numbers stays in the cache between readings.
+_CACHED = 2**18
 # XLA itself never computes these twice.
 _COSTLY = frozenset({"div", "exp", "log", "log1p", "logistic", "rsqrt", "sqrt", "tanh"})
 _VIEWS = frozenset({"broadcast_in_dim", "reshape", "squeeze", "transpose"})
@@ -136,6 +138,14 @@ def _product(equation: Any, left: _Value, right: _Value) -> Array:
     length, count = (math.prod(left.array.shape[a] for a in axes[0]) for axes in (summed, common))
     rows, columns = (value.array.size // (length * count) for value in (left, right))
     is_contiguous = _ends_in(left, summed[0]) and _ends_in(right, summed[1])
+    is_long = columns * length > _CACHED and right.twin is None
+    if is_contiguous and is_long and count == 1 and 1 < rows <= min(products.UNROLLED, columns):
+        # With the table first, the library fetches each of its rows once, and copies none.
+        turned = {"dimension_numbers": (summed[::-1], common[::-1])}
+        _hold(result := _Value(jaxprs.bind(equation, right.array, left.array, **turned)[0]))
+        first, middle = len(common[0]), right.array.ndim - len(summed[1])
+        order = (*range(first), *range(middle, result.array.ndim), *range(first, middle))
+        return products.transpose(result.array, order)
     # LLVM vectorises a sum along memory, or a short one across it. Any other is done in stages.
     if is_contiguous or length <= products.UNROLLED:
         is_thin = min(rows, columns, length) <= _THIN or rows * columns * length <= _FEW_TERMS
