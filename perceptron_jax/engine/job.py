@@ -14,7 +14,7 @@ from perceptron_jax.engine.config import precision
 from perceptron_jax.engine.devices import EVERYWHERE
 from perceptron_jax.engine.program import Optimisation
 from perceptron_jax.engine.request import Request
-from perceptron_jax.engine.runner import Runner, join, unflatten
+from perceptron_jax.engine.runner import Runner, unflatten
 from perceptron_jax.engine.state import SharedInputs, TileState
 
 # For a job briefer than the first, optimising its code takes longer than it saves. Up to the
@@ -138,12 +138,8 @@ class Job:
             )
             stops = [begin, *self._pauses(begin, size), epochs]
             stages = packing.train(first, stops, begun, collector, pruner, self._sizes, runner)
-            kept = [tiles for tiles in stages if size <= snapshot_bytes]
-        if not kept:
-            return collector.finish(), None
-        state = join(kept).state
-        leaves = jax.tree.leaves(state._replace(run=state.run._replace(ahead=None)))
-        return collector.finish(), Snapshot(shape, self.eval_points, [leaves])
+            kept = [_saved_leaves(tiles.state) for tiles in stages if size <= snapshot_bytes]
+        return collector.finish(), Snapshot(shape, self.eval_points, kept) if kept else None
 
     def _specification(self, plan: waves.Waves) -> program.Specification:
         inputs = self.request.grid.distinct.cut(
@@ -186,3 +182,8 @@ class Job:
         )
         history = jax.tree.map(lambda array: array.take(known, 3, mode="clip"), state.history)
         return TileState(run, history, state.block_error)
+
+
+def _saved_leaves(state: TileState) -> list[np.ndarray]:
+    """At the end of an epoch, `ahead` only repeats the training state."""
+    return jax.tree.leaves(state._replace(run=state.run._replace(ahead=None)))

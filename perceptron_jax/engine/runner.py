@@ -72,6 +72,7 @@ class Runner:
         layout, size, devices = self.waves.layout, self.waves.tiles, len(self.waves.devices)
         # Neighbouring tiles tend to freeze together, so they go to different devices.
         slots = np.arange(size).reshape(-1, devices).T.ravel()
+        is_dealt = (slots != np.arange(size)).any()
         for first in range(0, self.tiles, size):
             count = min(size, self.tiles - first)
             tiles, real = first + slots % count, np.argsort(slots)[:count]
@@ -81,7 +82,9 @@ class Runner:
             places = repr((layout, epochs, count)).encode() + runs.tobytes()
             name = hashlib.sha256(places).hexdigest()[:16]
             state = self._train_wave(inputs, slots < count, epochs, start, f"{self.name}-{name}")
-            yield Tiles(runs[real], layout.restore(state if size == 1 else _take(state, real)))
+            yield Tiles(
+                runs[real], layout.restore(_take(state, real if is_dealt else slice(count)))
+            )
 
     def _train_wave(
         self,
@@ -128,5 +131,5 @@ def unflatten(like: Any, arrays: list[np.ndarray]) -> TileState:
     )
 
 
-def _take(state: TileState, tiles: np.ndarray) -> TileState:
+def _take(state: TileState, tiles: np.ndarray | slice) -> TileState:
     return jax.tree.map(lambda array: array[tiles], state)

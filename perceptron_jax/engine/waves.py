@@ -87,7 +87,10 @@ def choose(
     """For a brief job on a CPU, shapes that stay the same with other epochs, seeds or rates."""
     own = fitted(sizes, devices, points, run_bytes, given)
     is_local = devices.platform == "cpu" and not devices.spans_hosts
-    if given or not is_local or sizes.streams == sizes.members == 1 or sizes.outgrows_cache:
+    runs = sizes.streams * sizes.members
+    # Small tiles would each read a long table again, and many of them copy large states slowly.
+    is_heavy = sizes.outgrows_cache or runs * sizes.weights * sizes.itemsize > _WAVE_BYTES
+    if given or not is_local or runs == 1 or is_heavy:
         return own
     layout = plan.standard(sizes)
     depth = max(min(8, _WAVE_BYTES // 4 // (layout.lanes * run_bytes)), 1)

@@ -27,12 +27,12 @@ def write(path: Path, sweep: Sweep) -> None:
     arrays, batches = {}, []
     for batch, (seeds, snapshots) in enumerate(sweep.state.batches):
         arrays[f"{batch}/seeds"] = seeds
-        batches.append([s and (s.shape, len(s.waves), len(s.waves[0])) for s in snapshots])
+        batches.append([s and (s.shape, 1, len(s.waves[0])) for s in snapshots])
         for number, snapshot in enumerate(snapshots):
             if snapshot is not None:
                 arrays[f"{batch}/{number}/points"] = snapshot.eval_points
                 for place, waves in enumerate(zip(*snapshot.waves, strict=True)):
-                    arrays[f"{batch}/{number}/{place}"] = np.stack(waves)
+                    arrays[f"{batch}/{number}/{place}"] = np.concatenate(waves)[None]
     head = {"call": call, "epochs": sweep.state.epochs, "batches": batches}
     write_arrays(path, [(".layout", json.dumps(head))], arrays.items())
 
