@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from perceptron_jax.sweep.store.loading import load
     from perceptron_jax.sweep.trace import trace_updates
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 
 _HOMES = {
     "core.adapters": ("from_equinox", "from_flax"),
