@@ -66,8 +66,8 @@ class Job:
             limits.check_memory(4 * grid.runs * (sizes.state_bytes + self.run_bytes), sizes, False)
             sizes = sizes._replace(members=-(-sizes.members // pruning.FACTOR**2))
         # Spare points let other epochs share the program, where they take little memory.
-        is_small = grid.runs * request.result_bytes(_USUAL_POINTS) <= _SPARE_BYTES
-        room = max(len(points), _USUAL_POINTS) if len(points) > 2 and is_small else len(points)
+        is_cheap = grid.runs * request.result_bytes(_USUAL_POINTS) <= _SPARE_BYTES
+        room = max(len(points), _USUAL_POINTS) if len(points) > 2 and is_cheap else len(points)
         self._points = np.pad(points, (0, room - len(points)), "edge")
         self.waves = waves.choose(
             sizes, request.devices, points, request.result_bytes(room), request.layout
@@ -138,7 +138,8 @@ class Job:
             )
             stops = [begin, *self._pauses(begin, size), epochs]
             stages = packing.train(first, stops, begun, collector, pruner, self._sizes, runner)
-            kept = [_saved_leaves(tiles.state) for tiles in stages if size <= snapshot_bytes]
+            states = [_without_ahead(tiles.state) for tiles in stages if size <= snapshot_bytes]
+        kept = [jax.tree.leaves(state) for state in states]
         return collector.finish(), Snapshot(shape, self.eval_points, kept) if kept else None
 
     def _specification(self, plan: waves.Waves) -> program.Specification:
@@ -169,7 +170,7 @@ class Job:
     def _extended(self, snapshot: Snapshot, blank: TileState) -> TileState:
         """A shorter job's last state as this job's, with room for the longer history."""
         state = unflatten(
-            blank._replace(run=blank.run._replace(ahead=None)),
+            _without_ahead(blank),
             [*map(np.concatenate, zip(*snapshot.waves, strict=True))],
         )
         known = np.searchsorted(snapshot.eval_points, self._points)
@@ -184,6 +185,6 @@ class Job:
         return TileState(run, history, state.block_error)
 
 
-def _saved_leaves(state: TileState) -> list[np.ndarray]:
+def _without_ahead(state: TileState) -> TileState:
     """At the end of an epoch, `ahead` only repeats the training state."""
-    return jax.tree.leaves(state._replace(run=state.run._replace(ahead=None)))
+    return state._replace(run=state.run._replace(ahead=None))

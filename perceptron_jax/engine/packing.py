@@ -45,10 +45,10 @@ def train(
         grid = live.reshape(-(-runner.grid.streams // live.shape[1]), -1, *live.shape[1:])
         going = runner.members[grid.any((0, 2)).ravel()[: len(runner.members)]]
         left = epochs - stage[1]
-        plan, seconds = _cheapest(runner.waves, sizes, len(going), left)
-        as_it_is = runner.waves.seconds(sizes, live.any((1, 2)).sum(), left)
-        if not pruner and seconds >= _WORTHWHILE * as_it_is:
-            continue
+        if not pruner:
+            as_it_is = runner.waves.seconds(sizes, live.any((1, 2)).sum(), left)
+            if _cheapest(runner.waves, sizes, len(going), left)[1] >= _WORTHWHILE * as_it_is:
+                continue
         ended = _ended(runner, tiles, (stage[1], epochs))
         collector.add(ended, runs, pruned=live)
         # The frozen runs' curves are now complete, and the others will overwrite theirs.

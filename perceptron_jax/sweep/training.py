@@ -149,7 +149,7 @@ class Sweep:
             Devices(self.devices),
             options.layout,
             prune_by=(f"val_{options.rank_by.lstrip('-')}", sign) if options.prune else None,
-            spare_compiling=self._is_refit or bool(options.grids),
+            spare_compiling=self._is_refit or self.is_union,
         )
         return (ExactJob if variant.is_exact else Job)(request)
 

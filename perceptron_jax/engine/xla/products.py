@@ -122,16 +122,24 @@ _upper_layer.defvjp(_upper_layer_forward, _upper_layer_backward)
 
 def _wide(left: Value, right: Value, dimensions: Any, precision: Any) -> Array:
     """A true product of a shared operand with a mapped one."""
-    contracted, batched = dimensions
     if right.mapped:
         return lax.dot_general(left.array, right.array, dimensions, precision)
-    result = lax.dot_general(right.array, left.array, (contracted[::-1], batched[::-1]), precision)
-    common = len(batched[0])
-    middle = right.array.ndim - len(contracted[1])
-    return transpose(
-        result,
-        (*range(common), *range(middle, result.ndim - 1), *range(common, middle), result.ndim - 1),
-    )
+    result = lax.dot_general(right.array, left.array, swapped(dimensions), precision)
+    return unswap(result, right.array, dimensions, trailing=1)
+
+
+def swapped(dimensions: Any) -> Any:
+    """The dimension numbers of a product whose operands change places."""
+    contracted, batched = dimensions
+    return contracted[::-1], batched[::-1]
+
+
+def unswap(result: Array, right: Array, dimensions: Any, trailing: int = 0) -> Array:
+    """The result of a `swapped` product, in the original's order. `trailing` axes stay last."""
+    contracted, batched = dimensions
+    common, middle, end = len(batched[0]), right.ndim - len(contracted[1]), result.ndim - trailing
+    order = (*range(common), *range(middle, end), *range(common, middle), *range(end, result.ndim))
+    return transpose(result, order)
 
 
 def _length(left: Value, dimensions: Any) -> int:

@@ -141,11 +141,9 @@ def _product(equation: Any, left: _Value, right: _Value) -> Array:
     is_long = columns * length > _CACHED and right.twin is None
     if is_contiguous and is_long and count == 1 and 1 < rows <= min(products.UNROLLED, columns):
         # With the table first, the library fetches each of its rows once, and copies none.
-        turned = {"dimension_numbers": (summed[::-1], common[::-1])}
+        turned = {"dimension_numbers": products.swapped(dimensions)}
         _hold(result := _Value(jaxprs.bind(equation, right.array, left.array, **turned)[0]))
-        first, middle = len(common[0]), right.array.ndim - len(summed[1])
-        order = (*range(first), *range(middle, result.array.ndim), *range(first, middle))
-        return products.transpose(result.array, order)
+        return products.unswap(result.array, right.array, dimensions)
     # LLVM vectorises a sum along memory, or a short one across it. Any other is done in stages.
     if is_contiguous or length <= products.UNROLLED:
         is_thin = min(rows, columns, length) <= _THIN or rows * columns * length <= _FEW_TERMS
