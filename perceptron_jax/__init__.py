@@ -6,7 +6,7 @@ Importing this package changes no JAX setting, and imports JAX only when a name 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from perceptron_jax.errors import UsageError
+from perceptron_jax.errors import SweepWarning, UsageError
 from perceptron_jax.names import STATUSES
 from perceptron_jax.runtime import use_all_cores
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from perceptron_jax.sweep.store.loading import load
     from perceptron_jax.sweep.trace import trace_updates
 
-__version__ = "0.2.1"
+__version__ = "0.3.0"
 
 _HOMES = {
     "core.adapters": ("from_equinox", "from_flax"),
@@ -45,6 +45,7 @@ __all__ = [
     "Model",
     "Perceptron",
     "Runs",
+    "SweepWarning",
     "UsageError",
     "dense",
     "from_equinox",
@@ -63,3 +64,8 @@ def __getattr__(name: str) -> Any:
         if name in names:
             return getattr(importlib.import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    """The names that are imported lazily too, so that `dir`, `help` and completion show them."""
+    return sorted({*globals(), *__all__, "data"})

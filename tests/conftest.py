@@ -24,6 +24,19 @@ def private_cache(tmp_path_factory):
 
 
 @pytest.fixture
+def compilations():
+    """A list that gains an entry whenever JAX compiles a program."""
+    found = []
+
+    def listener(event, seconds, **details):
+        found.extend([event] * event.endswith("backend_compile_duration"))
+
+    jax.monitoring.register_event_duration_secs_listener(listener)
+    yield found
+    jax.monitoring.unregister_event_duration_listener(listener)
+
+
+@pytest.fixture
 def gate():
     return np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])
 

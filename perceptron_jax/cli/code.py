@@ -16,8 +16,6 @@ from perceptron_jax.names import user_path
 
 _REFERENCE = re.compile(r"(?P<place>.+\.py|[^\W\d][\w.]*):(?P<name>[^\W\d][\w.]*)")
 _NEXT_LINE_OF_HELP = "\n" + " " * 27
-# The references that this process has run.
-LOADED: list[str] = []
 
 
 def is_reference(text: str) -> bool:
@@ -41,7 +39,6 @@ def resolve(text: str) -> Any:
     file = file_of(text)
     if file is not None and not file.is_file():
         raise UsageError(f"There is no file {place}, which {text} names.")
-    LOADED.append(text)
     with naming(f"Importing {text}"):
         if file is None and "" not in sys.path:
             sys.path.append("")  # As under `python -m`, the working directory holds modules.

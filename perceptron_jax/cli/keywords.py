@@ -145,6 +145,8 @@ def _grid(values: Values) -> dict[str, Any]:
     if values["init_scale"] != (1.0,) and values["init"] == "zeros":
         raise UsageError("--init_scale does nothing to a start at zero. Add --init=random.")
     found = {name: _axis(values[name]) for name in _NUMBERS if values[name]}
+    if values["momentum"]:  # optax's sgd and rmsprop take a momentum, but the flag is not for them.
+        found |= {f"{o}__momentum": None for o in values["optimizer"] if o in ("sgd", "rmsprop")}
     found |= {name: _axis(_named(values[name])) for name in ("method", "optimizer", "schedule")}
     found["model"] = _axis(_perceptrons(values) | _named(values["model"]))
     return found | {"keep": values["keep_weights"], "order": values["order"]}

@@ -23,7 +23,7 @@ def reproduce(values: dict[str, Any]) -> int:
     if values["cache"]:
         from perceptron_jax.cli import cache
 
-        cache.use(by_recipe=False)
+        cache.use()
     from perceptron_jax.experiments.harness import runner
 
     names = names or [name for name in NAMES if name not in NEED_DATA]

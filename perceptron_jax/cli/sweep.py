@@ -8,7 +8,7 @@ from perceptron_jax.cli.command import Command
 
 def sweep(values: dict[str, Any]) -> int:
     devices = machine.start(values)
-    from perceptron_jax.cli import cache, code, keywords
+    from perceptron_jax.cli import cache, keywords
     from perceptron_jax.cli.writer import CommandWriter
     from perceptron_jax.sweep.run import plan_sweep
 
@@ -16,7 +16,7 @@ def sweep(values: dict[str, Any]) -> int:
         rows = keywords.read_rows(values)
         values, call = keywords.settle(values, rows)
         if values["cache"]:
-            cache.use(by_recipe=not (code.LOADED or values["trace"]))
+            cache.use()
         writer = CommandWriter(plan_sweep(**call, devices=devices), values, hosts)
         runs = writer.train_into(writer.out, "terminal", values["overwrite"], values["extend"])
     # Printing comes last, so that a closed pipe cannot cost the results.

@@ -48,9 +48,10 @@ def write_trace(folder: Path, sweep: Sweep, runs: Runs, style: str | None) -> tu
     trace = trace_updates(
         x,
         y,
-        method="trick" if learner.is_trick else learner.loss,
-        model=learner.model,
-        optimizer=learner.optimizer or "sgd",
+        # The labels stay, since a setting such as `adam__b1` finds its owner by them.
+        method={run["method"]: "trick" if learner.is_trick else learner.loss},
+        model={run["model"]: learner.model},
+        optimizer={run["optimizer"]: learner.optimizer or "sgd"},
         schedule=learner.schedule or "constant",
         seed=run["seed"],
         batch_size=variant.batch_size,

@@ -51,6 +51,8 @@ def _numbers(value: str) -> tuple[float, ...]:
 def _sizes(value: str) -> tuple[int, ...]:
     """As `_numbers`, for whole numbers. A logarithmic range is rounded."""
     if "log:" in value:
+        if any(0 < size < 1 for size in _numbers(value)):
+            raise ValueError("a range of whole numbers starts from 1 or more")
         return tuple(dict.fromkeys(round(size) for size in _numbers(value)))
     return _list_of(_whole(0))(value)
 

@@ -45,6 +45,9 @@ class CommandWriter(saving.Writer):
         with self._hosts.together(self.fingerprint):
             yield
 
+    def tell(self, note: str) -> None:
+        print(note, flush=True)
+
     def add(self, draft: Path, runs: Runs) -> dict[str, str]:
         (draft / "config.flags").write_text(flags.flagfile(self._values), encoding="utf-8")
         if not self._values["trace"]:

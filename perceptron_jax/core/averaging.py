@@ -6,6 +6,7 @@ import jax
 import optax
 from jax import Array
 
+from perceptron_jax.core.optimizers import is_schedule_free
 from perceptron_jax.core.params import Params, merge, trainable
 from perceptron_jax.errors import UsageError
 
@@ -44,7 +45,4 @@ def update(average: Average, params: Params, state: optax.OptState, count: Array
 
 
 def _schedule_free(state: optax.OptState) -> list[Any]:
-    def is_one(node: Any) -> bool:
-        return isinstance(node, optax.contrib.ScheduleFreeState)
-
-    return [node for node in jax.tree.leaves(state, is_one) if is_one(node)]
+    return [node for node in jax.tree.leaves(state, is_schedule_free) if is_schedule_free(node)]

@@ -16,10 +16,24 @@ from perceptron_jax.core.models import ModelLike, Perceptron
 from perceptron_jax.core.params import Params, cast_params
 from perceptron_jax.errors import UsageError
 
-# A run's numbers by name, which may be traced. Any name but these goes to the functions that
-# have a parameter of that name.
+# A run's numbers by name, which may be traced.
 Settings = dict[str, Array]
+# The settings that a learner applies itself. Any other needs a `Route` to have an effect.
 COMMON_SETTINGS = ("learning_rate", "l2", "l1", "init_scale", "weight_decay", "method")
+
+
+class Route(NamedTuple):
+    """Says that one of a run's functions is given a setting.
+
+    Attributes:
+        function: "init", "apply", "loss", "optimizer", or such as "metric top2" and "probe size".
+        parameter: the function's own name for it.
+        setting: its name among the run's settings or the learner's options.
+    """
+
+    function: str
+    parameter: str
+    setting: str
 
 
 class Batch(NamedTuple):
@@ -45,6 +59,7 @@ class Learner:
         alternatives: further losses, which the setting `method` numbers from 1. Runs that
             differ only in their loss then share one compilation and every batch.
         options: settings that cannot be traced, such as Booleans and counts, as (name, value).
+        routes: which function is given which setting.
         extra_args: what the optimizer's `update` is given beside the gradient.
     """
 
@@ -58,6 +73,7 @@ class Learner:
     averages: bool = False
     alternatives: tuple[losses.Loss, ...] = ()
     options: tuple[tuple[str, Any], ...] = ()
+    routes: tuple[Route, ...] = ()
     extra_args: tuple[str, ...] = ("value", "grad", "value_fn")
 
     @property
@@ -83,14 +99,14 @@ class Learner:
     def init_params(self, seed: Any, features: int, settings: Settings) -> Params:
         """`model.init(jax.random.key(seed), features, outputs)`, in the working precision."""
         key = jax.random.key(seed, impl="threefry2x32")
-        params = self.bind(self.model.init, 3, settings)(key, features, self.outputs)
+        params = self.model.init(key, features, self.outputs, **self.arguments("init", settings))
         return cast_params(params, self.dtype)
 
     def scores(
         self, params: Params, x: Array, settings: Settings, key: Array | None = None
     ) -> Float[Array, " outputs"]:
         """The model on one example. It is measured with no key."""
-        apply = self.bind(self.model.apply, 2, settings)
+        apply = functools.partial(self.model.apply, **self.arguments("apply", settings))
         scores = jnp.asarray(apply(params, x, key=key) if self.is_random else apply(params, x))
         if scores.ndim > 1 or scores.size != self.outputs:
             raise UsageError(
@@ -107,20 +123,25 @@ class Learner:
         return jnp.where(own, 1, -1).astype(self.dtype)
 
     def example_loss(self, scores: Array, target: Array, settings: Settings) -> Array:
-        """The loss of one example: of all its scores jointly, or the sum over them."""
+        """The loss of one example, under the loss that this run's `method` names."""
+        return self.with_own_loss(
+            lambda loss, scores: self.loss_value(loss, scores, target, settings), scores, settings
+        )
 
-        def value(loss: losses.Loss, scores: Array) -> Array:
-            function = self.bind(loss.function, 2, settings)
-            if loss.joint:
-                return function(scores, jnp.maximum(target, 0) if self.classes else target)
-            if self.outputs == 1:
-                return function(scores.reshape(()), target.reshape(()))
-            return jax.vmap(function)(scores, target).sum(0)
-
-        result = self.with_own_loss(value, scores, settings)
-        if jnp.ndim(result):
-            raise UsageError(f"A loss must give one number an example, not shape {result.shape}.")
-        return result
+    def loss_value(
+        self, loss: losses.Loss, scores: Array, target: Array, settings: Settings
+    ) -> Array:
+        """One loss of one example: of all its scores jointly, or the sum over them."""
+        function = functools.partial(loss.function, **self.arguments("loss", settings))
+        if loss.joint:
+            value = function(scores, jnp.maximum(target, 0) if self.classes else target)
+        elif self.outputs == 1:
+            value = function(scores.reshape(()), target.reshape(()))
+        else:
+            value = jax.vmap(function)(scores, target).sum(0)
+        if jnp.ndim(value):
+            raise UsageError(f"A loss must give one number an example, not shape {value.shape}.")
+        return jnp.asarray(value)
 
     def with_own_loss(
         self, function: Callable[[losses.Loss, Array], Array], scores: Array, settings: Settings
@@ -151,42 +172,30 @@ class Learner:
         penalties = {"l2": losses.l2, "l1": losses.l1}
         return sum(settings[name] * f(params) for name, f in penalties.items() if name in settings)
 
+    def rate_factor(self, progress: Array) -> Array:
+        """The schedule's factor on the rate, once this share of training is done."""
+        return jnp.asarray(1 if self.schedule is None else self.schedule(progress), self.dtype)
+
     def transformation(self, settings: Settings) -> optax.GradientTransformationExtraArgs:
         """The optimizer at this run's rate, with weight decay and the model's rates by layer."""
         assert self.optimizer is not None
         rate, named = settings.get("learning_rate", 0), keywords(self.optimizer, 1)
-        named -= {*COMMON_SETTINGS} - {"weight_decay"}
-        given = {
-            name: value
-            for name, value in (dict(self.options) | settings).items()
-            if name in named or ("**" in named and name not in self._taken_by_others)
-        }
+        given = self.arguments("optimizer", settings)
+        if "weight_decay" in settings and "weight_decay" in named:
+            given["weight_decay"] = 0.0  # Factories differ in what they decay, and how.
         if "muon_weight_dimension_numbers" in named and getattr(self.model, "transposed", False):
             given.setdefault("muon_weight_dimension_numbers", optimizers.outputs_by_inputs)
         result = self.optimizer(rate, **given)
         if isinstance(self.model, Perceptron) and self.model.scales_by_layer:
             result = self.model.scale_by_layer(result)
-        if "weight_decay" in settings and "weight_decay" not in given:
-            result = optax.chain(result, optimizers.decay(rate * settings["weight_decay"]))
+        if "weight_decay" in settings:
+            result = optimizers.with_weight_decay(result, rate * settings["weight_decay"])
         return optax.with_extra_args_support(result)
 
-    def takes(self, name: str) -> bool:
-        """Whether a setting of this name changes anything."""
-        if self.optimizer is None:
-            return name in ("learning_rate", "init_scale")
-        return name in self._taken_by_others or bool({name, "**"} & keywords(self.optimizer, 1))
-
-    def bind(self, function: Callable[..., Any], skip: int, settings: Settings) -> Any:
-        """`function` with the settings that it names after its first `skip` parameters."""
-        names = keywords(function, skip) - {"key", "method"}
-        given = {name: v for name, v in (dict(self.options) | settings).items() if name in names}
-        return functools.partial(function, **given) if given else function
-
-    @property
-    def _taken_by_others(self) -> set[str]:
-        functions = [(self.model.init, 3), (self.model.apply, 2)]
-        functions += [(loss.function, 2) for loss in self.all_losses]
-        return {*COMMON_SETTINGS, *(name for pair in functions for name in keywords(*pair))}
+    def arguments(self, function: str, settings: Settings) -> dict[str, Any]:
+        """The keyword arguments that the `routes` give to one of the run's functions."""
+        known = dict(self.options) | settings
+        return {r.parameter: known[r.setting] for r in self.routes if r.function == function}
 
 
 def keywords(function: Callable[..., Any], skip: int) -> set[str]:

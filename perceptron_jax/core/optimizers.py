@@ -7,6 +7,7 @@ done, from 0 to 1, because optax's schedules reject a traced peak or length.
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -29,14 +30,57 @@ def nesterov(learning_rate: Array, momentum: Array | float = 0.9) -> optax.Gradi
     return optax.sgd(learning_rate, momentum, nesterov=True)
 
 
-def decay(amount: Array) -> optax.GradientTransformation:
-    """Decoupled weight decay (Loshchilov and Hutter 2019): shrink all but the biases."""
-    return optax.add_decayed_weights(-amount, weight_mask)
+def with_weight_decay(
+    optimizer: optax.GradientTransformation, amount: Array
+) -> optax.GradientTransformationExtraArgs:
+    """Add decoupled weight decay (Loshchilov and Hutter 2019) to any optimizer.
+
+    Beside the optimizer's own update, each step subtracts `amount` times every weight. Biases are
+    spared.
+
+    Args:
+        optimizer: any optax transformation.
+        amount: the learning rate times the weight decay.
+
+    Returns:
+        A transformation with the same state as `optimizer`.
+
+    Examples:
+        >>> params = {"w": jnp.ones(1), "b": jnp.ones(1)}
+        >>> decaying = with_weight_decay(optax.set_to_zero(), 0.25)
+        >>> updates, _ = decaying.update(params, decaying.init(params), params)
+        >>> float(updates["w"][0]), float(updates["b"][0])
+        (-0.25, 0.0)
+    """
+    inner = optax.with_extra_args_support(optimizer)
+
+    def decayed(values: Params, params: Params) -> Params:
+        return jax.tree.map(
+            lambda value, param, is_weight: value - amount * param if is_weight else value,
+            values,
+            params,
+            weight_mask(params),
+        )
+
+    def decay_copy(node: Any) -> Any:
+        """A schedule-free optimizer has its own copy of the weights, which would undo the decay."""
+        return node._replace(z=decayed(node.z, node.z)) if is_schedule_free(node) else node
+
+    def update(grads: Any, state: Any, params: Any = None, **extra_args: Any) -> tuple[Any, Any]:
+        updates, state = inner.update(grads, state, params, **extra_args)
+        return decayed(updates, params), jax.tree.map(decay_copy, state, is_leaf=is_schedule_free)
+
+    return optax.GradientTransformationExtraArgs(inner.init, update)
 
 
-def _sparing_biases(factory: Optimizer, mask: str) -> Optimizer:
-    """optax's own weight decay applies to every parameter unless it is given a mask."""
-    return functools.partial(factory, **{mask: weight_mask})
+def is_schedule_free(state: Any) -> bool:
+    """Whether this is the state of one of `optax.contrib`'s schedule-free optimizers."""
+    return isinstance(state, optax.contrib.ScheduleFreeState)
+
+
+def _sparing_biases(factory: Optimizer) -> Optimizer:
+    """For a factory that decays by default: optax decays every parameter unless given a mask."""
+    return functools.partial(factory, mask=weight_mask)
 
 
 def outputs_by_inputs(params: Params) -> Params:
@@ -50,16 +94,16 @@ OPTIMIZERS: dict[str, Optimizer] = {
     "momentum": heavy_ball,
     "nesterov": nesterov,
     "adam": optax.adam,
-    "adamw": _sparing_biases(optax.adamw, "mask"),
+    "adamw": _sparing_biases(optax.adamw),
     "adamax": optax.adamax,
     "nadam": optax.nadam,
     "radam": optax.radam,
     "amsgrad": optax.amsgrad,
     "adabelief": optax.adabelief,
     "adagrad": optax.adagrad,
-    "adadelta": _sparing_biases(optax.adadelta, "weight_decay_mask"),
+    "adadelta": optax.adadelta,
     "rmsprop": optax.rmsprop,
-    "lion": _sparing_biases(optax.lion, "mask"),
+    "lion": _sparing_biases(optax.lion),
     "yogi": optax.yogi,
     "muon": optax.contrib.muon,
     "lbfgs": optax.lbfgs,

@@ -137,22 +137,26 @@ def apply_gradient(
 ) -> TrainState:
     """The optax update. A line search, and the like, may call the `objective` again."""
     (value, grads), trained = value_and_grad, trainable(state.params)
-    offered = {"value": value, "grad": grads, "value_fn": objective, "obj_fn": objective}
-    offered["grad_fn"] = lambda params, _: jax.grad(objective)(params)
     optimizer = learner.transformation(
         settings | {"learning_rate": _rate(learner, settings, clock)}
     )
-    extra = {name: offered[name] for name in learner.extra_args}
+    extra = extra_args(learner, value, grads, objective)
     updates, optimizer_state = optimizer.update(grads, state.optimizer_state, trained, **extra)
     params = merge(optax.apply_updates(trained, updates), state.params)
     return _moved(state, params, optimizer_state, clock)
 
 
+def extra_args(learner: Learner, value: Array, grads: Params, objective: Any) -> dict[str, Any]:
+    """What the learner's optimizer takes beside the gradient, under the names that optax uses."""
+    offered = {"value": value, "grad": grads, "value_fn": objective, "obj_fn": objective}
+    offered["grad_fn"] = lambda params, _: jax.grad(objective)(params)
+    return {name: offered[name] for name in learner.extra_args}
+
+
 def _rate(learner: Learner, settings: Settings, clock: Clock) -> Array:
     if learner.schedule is None:
         return settings["learning_rate"]
-    factor = learner.schedule(clock.step / clock.steps)
-    return settings["learning_rate"] * jnp.asarray(factor, learner.dtype)
+    return settings["learning_rate"] * learner.rate_factor(clock.step / clock.steps)
 
 
 def _moved(old: TrainState, params: Params, state: optax.OptState, clock: Clock) -> TrainState:

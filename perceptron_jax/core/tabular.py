@@ -118,13 +118,14 @@ def orthogonalise(matrix: Array) -> Array:
 
 
 def optimizer(
-    learning_rate: Array | float, weight_decay: Array | float = 0.3, wave_rate: Array | float = 0.25
+    learning_rate: Array | float, matrix_decay: Array | float = 0.3, wave_rate: Array | float = 0.25
 ) -> optax.GradientTransformation:
     """Muon for the hidden layers' weights and Adam for the rest, each kind at its own rate.
 
     Args:
         learning_rate: the root mean square of a step of the hidden weights.
-        weight_decay: decoupled, and only on the weights.
+        matrix_decay: decoupled weight decay of the layers' matrices. Unlike a sweep's
+            `weight_decay`, it spares the inputs' scales and the waves.
         wave_rate: the rate of frequencies and phases, as a multiple of `learning_rate`.
     """
     rates = {"scale": 3.75, "output": 1.25, "frequency": wave_rate, "phase": wave_rate}
@@ -145,7 +146,7 @@ def optimizer(
             lambda params: {name: "muon" if name[0] == "w" else "adam" for name in params},
         ),
         optax.add_decayed_weights(
-            weight_decay, lambda params: {name: name[0] in "wo" for name in params}
+            matrix_decay, lambda params: {name: name[0] in "wo" for name in params}
         ),
         optax.stateless(at_own_rates),
         optax.scale_by_learning_rate(learning_rate),
@@ -187,7 +188,7 @@ def recipe(rows: int, features: int, numeric: Sequence[int], classes: int) -> di
         "schedule": schedule,
         "learning_rate": rate,
         # At the full rate, decay forgets the weights within a twentieth of training.
-        "weight_decay": float(f"{20 / (rate * max(epochs * batches, 800)):.2g}"),
+        "matrix_decay": float(f"{20 / (rate * max(epochs * batches, 800)):.2g}"),
         "wave_rate": 0.25 if classes else 1.0,
         # Batches of equal size leave no short, noisy one at the end of an epoch.
         "batch_size": math.ceil(training / batches),

@@ -15,8 +15,8 @@ from jaxtyping import Array, Bool, Float, Int
 from perceptron_jax.core.learner import Batch
 from perceptron_jax.core.params import is_float
 
-# In place of a fold's number: a row that every fold trains on, one that none does, and no row.
-NEVER_HELD_OUT, TEST, PADDING = -1, -2, -3
+# In place of a fold's number: a row that every fold trains on, and one that none does.
+NEVER_HELD_OUT, TEST = -1, -2
 
 
 class Split(NamedTuple):
@@ -61,7 +61,6 @@ class Data:
         weights: a positive weight for each row.
         weight_scale: brings the mean weight of each fold's training rows to 1.
         block_of_row: groups held-out rows, whose errors are also summed by group for a bootstrap.
-        true_batch_size: the rows to a step, where `StaticConfig.batch_size` has been padded.
         stacked: whether `x`, and whether `y`, has a leading axis of data sets.
         splits: those of "train", "val" and "test" that have rows.
     """
@@ -73,7 +72,6 @@ class Data:
     split: Split | None = None
     scaling: FoldScaling | None = None
     block_of_row: Any = None
-    true_batch_size: Any = None
     stacked: tuple[bool, bool] = _static((False, False))
     splits: tuple[str, ...] = _static(("train",))
     dtype: str = _static("float32")

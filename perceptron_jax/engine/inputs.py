@@ -70,7 +70,7 @@ def arrange(
     """
     rows = x.shape[stacked[0]]
     datasets = next((len(array) for array, has in zip((x, y), stacked, strict=True) if has), None)
-    split = None if folds is None else split_rows(folds, training)
+    split = None if folds is None else _split_rows(folds, training)
     present = {"train": True, "val": False, "test": False}
     if folds is not None:
         present |= {"val": folds.max() >= 0, "test": folds.min() == TEST}
@@ -133,7 +133,7 @@ def training_rows(data: Data) -> list[np.ndarray]:
     return [row[:count] for row, count in zip(split.train_rows, split.train_count, strict=True)]
 
 
-def split_rows(fold_of_row: np.ndarray, training: Sequence[np.ndarray] | None) -> Any:
+def _split_rows(fold_of_row: np.ndarray, training: Sequence[np.ndarray] | None) -> Any:
     folds = range(max(fold_of_row.max(), 0) + 1)
     trains = training or [in_split("train", fold_of_row, fold) for fold in folds]
     counts = np.array([np.count_nonzero(chosen) for chosen in trains], np.int32)

@@ -7,10 +7,10 @@ import jax
 import numpy as np
 import optax
 
-from perceptron_jax.engine import limits, packing, padding, program, pruning, waves
+from perceptron_jax.core.precision import precision
+from perceptron_jax.engine import limits, packing, program, pruning, waves
 from perceptron_jax.engine.checkpoint import Checkpointer
 from perceptron_jax.engine.collect import Collector, Outcome
-from perceptron_jax.engine.config import precision
 from perceptron_jax.engine.devices import EVERYWHERE
 from perceptron_jax.engine.program import Optimisation
 from perceptron_jax.engine.request import Request
@@ -56,9 +56,6 @@ class Job:
         self.run_bytes = request.result_bytes(len(points))
         self.work = grid.runs * sizes.longest * sizes.weights * epochs
 
-        if request.spare_compiling and request.layout is None:
-            data, config = padding.pad(data, config)
-            sizes = limits.measure(data, config, grid, request.params)
         if request.prune_by or request.devices.platform != "cpu":
             sizes = sizes._replace(state_bytes=limits.state_bytes(config, data, grid))
         self._data, self._config, self._sizes = data, config, sizes
@@ -118,7 +115,6 @@ class Job:
         request, grid, epochs = self.request, self.request.grid.distinct, self.request.epochs
         collector = Collector(request, self.eval_points, inseparable)
         pruner = request.prune_by and pruning.Pruner(grid, epochs, *request.prune_by)
-        shape = repr(self.waves.layout[:3])
 
         def runner(plan: waves.Waves) -> Runner:
             compiled, members = self.compile(plan), np.arange(grid.members)
@@ -130,6 +126,7 @@ class Job:
 
         with precision(self._data.dtype):
             first, begin, begun = runner(self.waves), 0, None
+            shape = repr((self.waves.layout[:3], first.outline))
             if resume and resume.shape == shape:
                 begin, begun = int(resume.eval_points[-1]), self._extended(resume, first.blank)
                 first.progress(begin)

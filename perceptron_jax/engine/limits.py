@@ -5,9 +5,9 @@ from typing import Any
 import jax
 
 from perceptron_jax.core import reference
-from perceptron_jax.core.params import Params
+from perceptron_jax.core.precision import precision
 from perceptron_jax.engine.batches import Data
-from perceptron_jax.engine.config import StaticConfig, precision
+from perceptron_jax.engine.config import StaticConfig
 from perceptron_jax.engine.grid import Grid
 from perceptron_jax.engine.keys import to_raw
 from perceptron_jax.engine.plan import Sizes
@@ -19,9 +19,8 @@ MAX_EPOCHS = 1_000_000_000
 MAX_POINTS = 1_000_000
 
 
-def measure(data: Data, config: StaticConfig, grid: Grid, params: Params) -> Sizes:
-    """The sizes of a job whose parameters have the shapes `params`."""
-    leaves = jax.tree.leaves(params)
+def measure(data: Data, config: StaticConfig, grid: Grid) -> Sizes:
+    leaves = jax.tree.leaves(config.learner.params)
     side = 0 if getattr(config.learner.model, "transposed", False) else -1
     units = sum(leaf.shape[side] for leaf in leaves if leaf.ndim > 1)
     return Sizes(
@@ -34,7 +33,7 @@ def measure(data: Data, config: StaticConfig, grid: Grid, params: Params) -> Siz
         weights=sum(leaf.size for leaf in leaves),
         units=max(units, config.learner.outputs),
         itemsize=data.itemsize,
-        needs_objective=config.needs_objective and not config.batch_size,
+        needs_objective=config.learner.needs_objective and not config.batch_size,
     )
 
 

@@ -1,21 +1,27 @@
 """What is measured on one run: sums over rows, which the host turns into means, and probes."""
 
+import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
-from perceptron_jax.core import metrics, probes
+from perceptron_jax.core import metrics, probes, reference
 from perceptron_jax.core.learner import Learner, Settings
 from perceptron_jax.core.losses import Loss
 from perceptron_jax.core.params import Params
+from perceptron_jax.core.precision import precision
+from perceptron_jax.core.tracing import trace
 from perceptron_jax.engine import batches
 from perceptron_jax.engine.batches import Data, Reader, Slab
 from perceptron_jax.engine.config import StaticConfig
+from perceptron_jax.engine.keys import to_raw
 from perceptron_jax.engine.xla.lanes import vmap_rows
-from perceptron_jax.errors import UsageError
+from perceptron_jax.errors import UsageError, naming
 
 # Sums over the training rows from which a status is told: the rows whose margin is not strictly
 # positive, the loss of a model whose every score is zero, and the scores' absolute values.
@@ -93,13 +99,42 @@ def probe(
         name: v for name, v in (dict(learner.options) | settings).items() if name != "method"
     }
     run = probes.Run(params, optimizer_state, visible, loss)
-    found = {name: learner.bind(f, 1, settings)(run) for name, f in config.probes}
+    found = {
+        name: function(run, **learner.arguments(f"probe {name}", settings))
+        for name, function in config.probes
+    }
     for name in (name for name, f in config.metrics if f is metrics.auc):
         columns = _over_slabs(scored, -(-data.rows // slab_rows))
         scores, y, *weights = (array.reshape(-1, *array.shape[2:]) for array in columns)
         for split, weight in zip(data.splits, weights, strict=True):
             found[f"{split}_{name}"] = metrics.auc(scores, y, weight)
     return jax.tree.map(jnp.asarray, found)
+
+
+def with_observers(config: StaticConfig, data: Data) -> StaticConfig:
+    """The configuration with a trace of each metric and probe. This also names any that fails."""
+    learner, number = config.learner, np.zeros((), data.dtype)
+
+    def observe(alone: StaticConfig, data: Data, settings: Settings, zero: Array) -> Any:
+        state = reference.init_state(learner, zero, data.example.size, settings)
+        reader = batches.open_reader(data, batches.Stream(zero, zero, zero))
+        rows = batches.slab(data, reader, zero, 1)
+        sums = alone.metrics and weighted_sums(alone, state.params, rows, reader, settings)
+        return sums, to_raw(probe(alone, data, data.rows, *state[:2], reader, settings))
+
+    bare = dataclasses.replace(config, metrics=(), probes=())
+    each = {f"metric {m[0]}": dataclasses.replace(bare, metrics=(m,)) for m in config.metrics}
+    each |= {f"probe {p[0]}": dataclasses.replace(bare, probes=(p,)) for p in config.probes}
+    settings, observers = dict.fromkeys(("method", *learner.traced_settings), number), {}
+    for name, alone in each.items():
+        with precision(data.dtype), naming(f"The {name}"):
+            observers[name] = trace(functools.partial(observe, alone), data, settings, np.int32(0))
+    return dataclasses.replace(config, observers=tuple(observers.items()))
+
+
+def probe_shapes(config: StaticConfig) -> dict[str, Any]:
+    """The shapes of what `probe` gives for one run."""
+    return {name: tree for _, each in config.observers for name, tree in each.result[1].items()}
 
 
 def _over_slabs(function: Callable[[Array], Any], count: int) -> Any:
@@ -126,7 +161,8 @@ def _own_metrics(
         scores, y = (array / fold.target_scale + fold.target_mean for array in (scores, y))
     for name, function in config.metrics:
         if function is not metrics.auc:
-            value = jnp.asarray(learner.bind(function, 2, settings)(scores, y), learner.dtype)
+            given = learner.arguments(f"metric {name}", settings)
+            value = jnp.asarray(function(scores, y, **given), learner.dtype)
             if value.size != 1:
                 raise UsageError(
                     f"The metric {name} must give one number an example, not shape {value.shape}."

@@ -2,7 +2,6 @@
 
 import enum
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -59,28 +58,17 @@ def specify(
     return Specification(config, layout, devices, optimisation, structure, shapes)
 
 
-def recall(build: Callable[[], list[Any]], *recipe: Any) -> list[Any]:
-    """Compiled functions, which `recipe` determines. The command puts its cache in this place."""
-    return build()
-
-
 @functools.lru_cache(maxsize=64)
 def compiled(specification: Specification) -> Program:
     """Only the latest programs outlive their jobs, so a loop over many shapes stays small."""
-    config, layout, devices, *rest = specification
     if compiled.cache_info().misses % _FORGET_EVERY == 0:
         jax.clear_caches()  # JAX keeps its trace of each `jnp` function at every shape for good.
-
-    def build() -> list[Any]:
-        functions = lower(specification)[:2]
-        # A batch of LAPACK calls waits for free threads, and hangs if all are busy as devices.
-        is_shared = devices.platform == "cpu" and len(devices) > 1
-        if is_shared and any("@lapack_" in function.as_text() for function in functions):
-            functions = lower(specification._replace(devices=devices.at_most(1)))[:2]
-        return [function.compile() for function in functions]
-
-    start, advance = recall(build, config, repr((layout, devices, rest)))
-    return Program(start, advance, devices.at_most(len(start.runtime_executable().local_devices())))
+    start, advance, devices = lower(specification)
+    # A batch of LAPACK calls waits for free threads, and hangs if all are busy as devices.
+    is_shared = devices.platform == "cpu" and len(devices) > 1
+    if is_shared and any("@lapack_" in function.as_text() for function in (start, advance)):
+        start, advance, devices = lower(specification._replace(devices=devices.at_most(1)))
+    return Program(start.compile(), advance.compile(), devices)
 
 
 def lower(specification: Specification, platform: str | None = None) -> Program:

@@ -5,15 +5,13 @@ import functools
 
 import numpy as np
 
-from perceptron_jax.core.params import Params
 from perceptron_jax.engine import limits, measure
-from perceptron_jax.engine.config import StaticConfig, precision
+from perceptron_jax.engine.config import StaticConfig
 from perceptron_jax.engine.devices import Devices
 from perceptron_jax.engine.grid import Grid
 from perceptron_jax.engine.inputs import Problem
 from perceptron_jax.engine.layout import Layout
 from perceptron_jax.engine.plan import Sizes
-from perceptron_jax.engine.state import probe_shapes
 
 
 @dataclasses.dataclass(eq=False)
@@ -21,16 +19,14 @@ class Request:
     """One static configuration over a grid.
 
     Attributes:
-        params: the shapes of one run's parameters.
         shown: the epochs of the curves.
         layout: overrides the planned one.
         prune_by: the result by which settings are pruned, and 1 if it is to be high, else -1.
-        spare_compiling: it is most of the wait, so optimise less, and pad a small table.
+        spare_compiling: compiling is most of the wait, so XLA is asked to optimise less.
     """
 
     problem: Problem
     config: StaticConfig
-    params: Params
     grid: Grid
     epochs: int
     shown: np.ndarray
@@ -41,7 +37,7 @@ class Request:
 
     @functools.cached_property
     def sizes(self) -> Sizes:
-        return limits.measure(self.problem.data, self.config, self.grid.distinct, self.params)
+        return limits.measure(self.problem.data, self.config, self.grid.distinct)
 
     def result_bytes(self, points: int) -> int:
         """The size of one run's results, with so many points to a curve."""
@@ -51,6 +47,5 @@ class Request:
     @functools.cached_property
     def _point_bytes(self) -> int:
         config, data = self.config, self.problem.data
-        with precision(data.dtype):
-            probes = probe_shapes(config, data, [*self.grid.settings, "learning_rate"])
+        probes = measure.probe_shapes(config)
         return data.itemsize * len(measure.mean_names(config, data)) + limits.size_in_bytes(probes)

@@ -64,6 +64,13 @@ class Runner:
         arrays = jax.tree.map(lambda a: np.broadcast_to(np.zeros((), a.dtype), a.shape), shapes)
         return self.waves.layout.restore(arrays)
 
+    @property
+    def outline(self) -> list[tuple[str, str]]:
+        """The paths and types of a state's arrays. A saved state is read only if they agree."""
+        state = self.program.start.out_info
+        leaves = jax.tree.leaves_with_path(state._replace(run=state.run._replace(ahead=None)))
+        return [(jax.tree_util.keystr(path), leaf.dtype.name) for path, leaf in leaves]
+
     def cut(self, tiles: np.ndarray) -> tuple[RunInputs, np.ndarray]:
         return self.grid.cut(self.waves.layout, tiles, self.shared[0].dtype, self.members)
 
@@ -79,7 +86,7 @@ class Runner:
             inputs, runs = self.cut(tiles)
             start = begun and layout.pack(_take(begun, tiles))
             # A checkpoint serves only a wave with the same runs in the same places.
-            places = repr((layout, epochs, count)).encode() + runs.tobytes()
+            places = repr((layout, epochs, count, self.outline)).encode() + runs.tobytes()
             name = hashlib.sha256(places).hexdigest()[:16]
             state = self._train_wave(inputs, slots < count, epochs, start, f"{self.name}-{name}")
             yield Tiles(

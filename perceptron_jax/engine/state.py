@@ -1,11 +1,9 @@
 """What a tile carries from one call to the next, and its value at epoch 0."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from perceptron_jax.core import reference
@@ -13,13 +11,12 @@ from perceptron_jax.core.learner import Settings
 from perceptron_jax.core.params import Params, trainable
 from perceptron_jax.core.reference import TrainState
 from perceptron_jax.engine import convergence, measure
-from perceptron_jax.engine.batches import Data, Stream, open_reader, slab
+from perceptron_jax.engine.batches import Data, Stream
 from perceptron_jax.engine.config import StaticConfig
 from perceptron_jax.engine.convergence import ConvergenceState
 from perceptron_jax.engine.crossfit import CrossFit
-from perceptron_jax.engine.keys import to_raw, with_raw_keys
+from perceptron_jax.engine.keys import with_raw_keys
 from perceptron_jax.engine.layout import Layout, vmap_first
-from perceptron_jax.errors import naming
 
 
 class RunInputs(NamedTuple):
@@ -95,8 +92,8 @@ def start(
         return reference.init_state(learner, seed, data.example.size, settings)
 
     train = fill(vmap_first(vmap_first(with_raw_keys(init)))(inputs.seed, inputs.settings))
-    probes = probe_shapes(config, data, inputs.settings)
-    if layout.runs_last and not config.needs_objective:
+    probes = measure.probe_shapes(config)
+    if layout.runs_last and not learner.needs_objective:
         train = _share_counters(config, layout, train, inputs.settings)
     run = RunState(
         train,
@@ -113,23 +110,6 @@ def start(
     )
     block_error = blank(config.bootstrap_blocks) if config.bootstrap_blocks else None
     return layout.arrange(TileState(run, history, block_error))
-
-
-def probe_shapes(config: StaticConfig, data: Data, settings: Iterable[str]) -> dict[str, Any]:
-    """The shapes of what `measure.probe` gives for one run. This also tries the metrics."""
-    if not config.probes and not config.metrics:
-        return {}
-
-    def first(data: Data, number: Array, zero: Array) -> Any:
-        values = dict.fromkeys(settings, number)
-        train = reference.init_state(config.learner, zero, data.example.size, values)
-        reader = open_reader(data, Stream(zero, zero, zero))
-        with naming("A metric"):
-            measure.weighted_sums(config, train.params, slab(data, reader, zero, 1), reader, values)
-        with naming("A probe"):
-            return to_raw(measure.probe(config, data, data.rows, *train[:2], reader, values))
-
-    return jax.eval_shape(first, data, np.zeros((), data.dtype), np.int32(0))
 
 
 def _share_counters(

@@ -107,20 +107,18 @@ class Tile:
         layout, size, length = self.layout, self.config.batch_size, self.layout.gather_steps
         epoch = chunk // layout.epoch_chunks if layout.epoch_chunks > 1 else chunk
         count, longest = self.reader.train_count, -(-self.data.longest // size)
-        stride = size if self.data.true_batch_size is None else self.data.true_batch_size
-        steps = (count + stride - 1) // stride if self.config.ragged else longest
+        steps = (count + size - 1) // size if self.config.ragged else longest
         padded = self.config.ragged or (layout.fixed_loops and longest % length != 0)
         done = layout.share(epoch) * jnp.asarray(steps, self.data.dtype)
 
         def through_gather(index: Array, state: TrainState) -> TrainState:
             first = index * length
             step_of, within = jnp.indices((length, size))
-            places = layout.share((first + step_of) * stride + within)
+            places = layout.share((first + step_of) * size + within)
             limit, seed = layout.lift(count, places), layout.lift(self.reader.stream.seed, places)
             rows = row_at(self.config.order, jnp.minimum(places, limit - 1), limit, seed, epoch)
             gather = functools.partial(batches.gather, self.data)
-            real = (places < limit) & layout.share(within < stride)
-            gathered = layout.map(gather)(self.reader, rows, real)
+            gathered = layout.map(gather)(self.reader, rows, places < limit)
             gathered = self._with_keys(gathered, places, epoch)
 
             def step(offset: Array, state: TrainState) -> TrainState:

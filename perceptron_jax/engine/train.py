@@ -13,7 +13,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from perceptron_jax.core.optimizers import PROPORTIONAL
 from perceptron_jax.core.reference import TrainState
 from perceptron_jax.engine import convergence, crossfit, measure
 from perceptron_jax.engine.batches import Data, open_reader
@@ -187,10 +186,7 @@ def _freeze_settled(
         # Log-loss flattens as fast as it falls, and a separated run is still learning.
         usual = jnp.minimum(jnp.abs(objective), 1) if config.learner.classes else 1
         is_flat = largest <= convergence.FLAT * usual * grad_scale
-        # Rows' gradients may cancel in their mean but not in a batch, and rounding may hide a
-        # gradient from which an adaptive optimizer would leap. No loss at all is safe from both.
-        is_smooth = config.learner.optimizer in PROPORTIONAL and not config.batch_size
-        is_fixed = is_flat if is_smooth else (largest == 0) & (objective == 0)
+        is_fixed = is_flat if config.rests_where_flat else (largest == 0) & (objective == 0)
         return cast_like((ended, ended), (ended & is_flat, may_freeze & is_fixed))
 
     none = jnp.zeros_like(ended)

@@ -11,8 +11,8 @@ import numpy as np
 import threadpoolctl
 
 from perceptron_jax.core.learner import Learner
+from perceptron_jax.core.precision import precision
 from perceptron_jax.engine.batches import Data
-from perceptron_jax.engine.config import precision
 from perceptron_jax.engine.inputs import training_rows
 from perceptron_jax.exact import basis
 from perceptron_jax.exact.basis import Basis

@@ -7,12 +7,13 @@ from typing import Any
 import jax
 import numpy as np
 
+from perceptron_jax.core.learner import Learner
 from perceptron_jax.core.losses import LOSSES
 from perceptron_jax.core.models import Perceptron
-from perceptron_jax.engine import padding, program
+from perceptron_jax.core.precision import precision
+from perceptron_jax.engine import program
 from perceptron_jax.engine.checkpoint import Checkpointer
 from perceptron_jax.engine.collect import Collector, Outcome
-from perceptron_jax.engine.config import precision
 from perceptron_jax.engine.devices import EVERYWHERE, Devices
 from perceptron_jax.engine.layout import Layout
 from perceptron_jax.engine.program import Optimisation
@@ -53,7 +54,6 @@ class ExactJob:
         self.request = request = dataclasses.replace(request, grid=grid)
         grid, sizes, devices = grid.distinct, request.sizes, request.devices
         self.run_bytes = request.result_bytes(len(request.shown) + 1)
-        self._measured = padding.pad(data, config)[0]
         self.work = grid.runs * sizes.longest * sizes.weights * _PASSES
         is_slight = grid.runs * sizes.rows * sizes.units < _SLIGHT
         self._level = Optimisation.NONE if is_slight else Optimisation.LIGHT
@@ -65,22 +65,21 @@ class ExactJob:
         l2, l1 = (grid.axes.get(a, np.zeros(1))[grid.index_on(a, first_runs)] for a in ("l2", "l1"))
         is_large = sizes.longest * sizes.weights > _SMALL
         may_round = is_large and learner.loss.link is not None and not l1.any()
-        part = dataclasses.replace(
-            learner,
+        part = Learner(
+            learner.model,
+            learner.loss,
+            optimizer=None,
             classes=learner.classes if learner.loss.joint else min(learner.classes, 2),
-            targets=1,
             dtype=data.dtype if may_round else "float64",
         )
-        slab_rows = _slab_rows(self._measured.longest, sizes.features + part.outputs)
+        slab_rows = _slab_rows(data.longest, sizes.features + part.outputs)
         bias, penalties = learner.model.bias, np.column_stack([l2, l1]).astype(float)
         self._solver = Solver(data, learner, part, bias, slab_rows, penalties)
         copies = _COPY_BYTES // (8 * sizes.longest * sizes.features)
         self._threads = 1 if is_slight else max(min(cores(), copies), 1)
         members = min(grid.members, 16)
         row_numbers = sizes.features + 4 * members * sizes.units
-        self._layout = Layout(
-            members=members, slab_rows=_slab_rows(self._measured.rows, row_numbers)
-        )
+        self._layout = Layout(members=members, slab_rows=_slab_rows(data.rows, row_numbers))
 
     def compile(self) -> tuple[Derivatives, Any]:
         """Compile now, in any thread, what `run` would otherwise compile when it starts."""
@@ -89,8 +88,10 @@ class ExactJob:
             with precision(solver.part.dtype):
                 derivatives = differentiate(solver.part, solver.slab_rows, device, self._level)
             lanes = (1, layout.members)
-            params = jax.tree.map(lambda a: np.empty(lanes + a.shape, a.dtype), self.request.params)
-            arguments = (self._measured, self._tile(0)[0], params)
+            params = jax.tree.map(
+                lambda a: np.empty(lanes + a.shape, a.dtype), self.request.config.learner.params
+            )
+            arguments = (solver.data, self._tile(0)[0], params)
             measuring = (self.request.config, layout, Devices((device,)), self._level, arguments)
             with precision(solver.data.dtype):
                 self._compiled = derivatives, outcome.measurer(program.specify(*measuring))
@@ -106,7 +107,7 @@ class ExactJob:
         snapshot_bytes: int = 0,
     ) -> tuple[Outcome, None]:
         """Solve every run, as `Job.run` trains them. There is no state to go on from."""
-        data, grid, layout = self._measured, self.request.grid.distinct, self._layout
+        data, grid, layout = self._solver.data, self.request.grid.distinct, self._layout
         collector = Collector(self.request, np.zeros(1), False)
         (derivatives, measure), checkpointer = self.compile(), checkpointer or Checkpointer(None)
         files = [f"{name}-exact-{stream}" for stream in range(grid.streams)]
@@ -127,7 +128,7 @@ class ExactJob:
         return collector.finish(), None
 
     def _tile(self, number: int) -> tuple[Any, np.ndarray]:
-        grid, dtype = self.request.grid.distinct, self._measured.dtype
+        grid, dtype = self.request.grid.distinct, self._solver.data.dtype
         tiles, runs = grid.cut(self._layout, np.array([number]), dtype)
         return jax.tree.map(lambda array: array[0], tiles), runs
 

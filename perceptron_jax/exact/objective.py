@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array
 
 from perceptron_jax.core.learner import Learner
+from perceptron_jax.core.tracing import Traced, trace
 from perceptron_jax.engine import program
 from perceptron_jax.engine.program import Optimisation
 from perceptron_jax.exact.basis import Rows
@@ -32,28 +33,34 @@ class Derivatives(NamedTuple):
     second: Callable[..., Any]
 
 
-@functools.lru_cache(maxsize=64)
 def differentiate(learner: Learner, rows: int, device: Any, level: Optimisation) -> Derivatives:
     def loss(scores: Array, y: Array, weight: Array) -> Array:
         return weight * learner.example_loss(scores, learner.target(y), {})
 
+    scores, number = np.zeros(learner.outputs, learner.dtype), np.zeros((), learner.dtype)
+    return _compiled(trace(loss, scores, number, number), rows, device, level)
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(traced: Traced, rows: int, device: Any, level: Optimisation) -> Derivatives:
+    row = traced.program.in_avals[0]
+
+    def loss(scores: Array, y: Array, weight: Array) -> Array:
+        return traced(scores, y, weight)
+
     def column(scores: Array, y: Array, weight: Array, k: Array) -> Array:
-        unit = (jnp.arange(learner.outputs) == k).astype(scores.dtype)
+        unit = (jnp.arange(row.size) == k).astype(scores.dtype)
         return jax.jvp(lambda scores: jax.grad(loss)(scores, y, weight), (scores,), (unit,))[1]
 
     shaped = functools.partial(
-        jax.ShapeDtypeStruct, sharding=jax.sharding.SingleDeviceSharding(device)
+        jax.ShapeDtypeStruct, sharding=jax.sharding.make_single_device_sharding(device)
     )
-    shapes = [shaped(shape, learner.dtype) for shape in ((learner.outputs, rows), (rows,), (rows,))]
+    shapes = [shaped(shape, row.dtype) for shape in ((row.size, rows), (rows,), (rows,))]
     jit = functools.partial(jax.jit, compiler_options=program.options(device.platform, level))
     first = jit(jax.vmap(jax.value_and_grad(loss), -1, -1))
     second = jit(jax.vmap(column, (-1, -1, -1, None), -1))
-
-    def build() -> list[Any]:
-        index = shaped((), np.int32)
-        return [first.lower(*shapes).compile(), second.lower(*shapes, index).compile()]
-
-    return Derivatives(*program.recall(build, learner, repr((rows, device, level))))
+    index = shaped((), np.int32)
+    return Derivatives(first.lower(*shapes).compile(), second.lower(*shapes, index).compile())
 
 
 class Point(NamedTuple):

@@ -28,12 +28,9 @@ def measurer(specification: program.Specification) -> Any:
         tile = Tile(config, layout, data, reader, inputs.settings, inputs.seed)
         return tile.measure(params), tile.probe(params, ())
 
-    def build() -> list[Any]:
-        function = jax.jit(measure, compiler_options=program.options(devices.platform, level))
-        arguments = program.abstract(jax.tree.unflatten(structure, shapes), devices, EVERYWHERE)
-        return [function.lower(*arguments).compile()]
-
-    return program.recall(build, config, repr(specification[1:]))[0]
+    function = jax.jit(measure, compiler_options=program.options(devices.platform, level))
+    arguments = program.abstract(jax.tree.unflatten(structure, shapes), devices, EVERYWHERE)
+    return function.lower(*arguments).compile()
 
 
 def as_state(

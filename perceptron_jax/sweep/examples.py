@@ -44,12 +44,13 @@ def read(x: Any, y: Any, options: Options) -> Examples:
     if isinstance(x, Dataset):
         if y is not None or options.task not in (None, x.task):
             raise UsageError(f"What data.load gave has its own y, and its task is {x.task}.")
-        train, labels = x, labels_from_names(x.classes)
+        train, labels = _private(x, options.dtype), labels_from_names(x.classes)
         positions, rows = np.arange(len(x.y)), len(x.y)
     elif y is None:
         raise UsageError("y is missing. Give the targets, or the name of a data frame's column.")
     elif is_table:
         train, labels, rows = _read_frame(x, y, options)
+        train = dataclasses.replace(train, x=aligned(train.x))
         positions = train.source_rows - 1
     else:
         x, y = arrays.dense("x", x), arrays.targets(y)
@@ -66,8 +67,6 @@ def read(x: Any, y: Any, options: Options) -> Examples:
         weights = weights if train.weights is None else weights * train.weights
         train = subset(dataclasses.replace(train, weights=weights), weights > 0, stacked)
         positions = positions[weights > 0]
-    if is_table:
-        train = dataclasses.replace(train, x=aligned(train.x.astype(options.dtype, copy=False)))
     examples = Examples(train, None, None, labels, is_table, stacked, None)
     given_folds = None if np.ndim(options.folds) == 0 else options.folds
     return examples._replace(
@@ -109,6 +108,13 @@ def as_table(dataset: Dataset) -> Dataset:
     x = dataset.x.reshape(len(dataset.x), -1)
     y = dataset.y.reshape(len(x), -1)[:, 0]
     return dataclasses.replace(dataset, x=x if x.dtype.kind == "f" else x.astype(np.float32), y=y)
+
+
+def _private(dataset: Dataset, dtype: str) -> Dataset:
+    """A copy in the working precision, which the caller's later edits cannot reach."""
+    fields = ((name, value) for name, value in vars(dataset).items() if name != "x")
+    copies = {name: value.copy() for name, value in fields if isinstance(value, np.ndarray)}
+    return dataclasses.replace(dataset, x=aligned(dataset.x, dtype), **copies)  # type: ignore[arg-type]
 
 
 def _task(y: np.ndarray, options: Options) -> str:
@@ -193,7 +199,7 @@ def _read_like(examples: Examples, name: str, options: Options) -> Dataset | Non
     if isinstance(given, Dataset):
         if (given.feature_names, given.classes) != (train.feature_names, train.classes):
             raise UsageError(f"{name} has other features or classes. Read it with data.load_like.")
-        return dataclasses.replace(given, x=given.x.astype(options.dtype, copy=False))
+        return _private(given, options.dtype)
     if not (isinstance(given, tuple | list) and len(given) == 2):
         raise UsageError(f"{name} must be a pair (x, y).")
     if examples.is_table or is_frame(given[0]):

@@ -4,9 +4,10 @@ import itertools
 
 import numpy as np
 
+from perceptron_jax.core.learner import COMMON_SETTINGS
 from perceptron_jax.errors import UsageError
 from perceptron_jax.names import COLUMNS
-from perceptron_jax.sweep import settings, variants
+from perceptron_jax.sweep import routing, settings, variants
 from perceptron_jax.sweep.examples import Examples
 from perceptron_jax.sweep.options import Options
 from perceptron_jax.sweep.variants import Expansion, Variant
@@ -14,7 +15,9 @@ from perceptron_jax.sweep.variants import Expansion, Variant
 
 def expand(options: Options, examples: Examples) -> Expansion:
     """A setting is an axis if some grid gives a list of it, or if the grids differ in it."""
+    routing.check_unambiguous(options)
     parts = [variants.expand(grid, examples) for grid in options.each_grid]
+    _check_used(options, parts)
     listed = {name for grid in options.each_grid for name in settings.listed(grid)}
     found = [(part.axes, variant) for part in parts for variant in part.variants]
     if len(parts) == 1:
@@ -61,6 +64,22 @@ def _with_defaults(
     }
     places = variant.places | dict.fromkeys(omitted, np.zeros(1, int))
     return grid.axes | omitted, variant._replace(places=places)
+
+
+def _check_used(options: Options, parts: list[Expansion]) -> None:
+    given = {name for grid in options.each_grid for name in grid.settings}
+    used = {route.setting for p in parts for v in p.variants for route in v.learner.routes}
+    if unused := given - used - {*COMMON_SETTINGS}:
+        owner, _, parameter = (name := min(unused)).rpartition("__")
+        if owner:
+            raise UsageError(
+                f"{name} reaches nothing: no model, method, optimizer, metric or probe called "
+                f"{owner} has a parameter {parameter}."
+            )
+        raise UsageError(
+            f"{name} is neither an option of a sweep nor a parameter of its optimizer, loss, "
+            "model or probes."
+        )
 
 
 def _check_labels(options: Options) -> None:

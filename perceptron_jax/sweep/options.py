@@ -105,7 +105,7 @@ class Options(types.SimpleNamespace):
             limits.check_runs(count := whole("seeds", self.seeds, 1))
             seeds = np.arange(count)
         else:
-            seeds = np.asarray(self.seeds)
+            seeds = np.array(self.seeds)
         is_whole = seeds.ndim == 1 and seeds.size and seeds.dtype.kind in "iu"
         if not is_whole or seeds.min() < 0 or seeds.max() >= 2**32:
             raise UsageError("Give at least one seed, each a whole number from 0 to 2³² − 1.")
@@ -115,7 +115,13 @@ class Options(types.SimpleNamespace):
         """By default about 50, and fewer on a grid so large that they would fill memory."""
         epochs, every = self.epochs, self.eval_every
         if self.eval_at is not None:
-            points = np.unique(np.rint(np.asarray(self.eval_at, float)))
+            given = np.asarray(self.eval_at, float)
+            if (within := given[(given > 0) & (given < 1)]).size:
+                raise UsageError(
+                    f"{option('eval_at')} counts whole epochs, so {within[0]:g} is no point at "
+                    "which a run can be measured. Start from 1."
+                )
+            points = np.unique(np.rint(given))
             if every is not None or not points.size or not 0 <= points[0] <= points[-1] <= epochs:
                 raise UsageError(
                     f"{option('eval_at')} takes epochs from 0 to {option('epochs', epochs)}, and "

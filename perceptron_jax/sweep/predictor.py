@@ -1,7 +1,6 @@
 """The winner with its preprocessing, applied to rows in the data's own units."""
 
 import dataclasses
-import functools
 import re
 from collections.abc import Callable, Sequence
 from os import PathLike
@@ -12,7 +11,6 @@ import numpy as np
 from perceptron_jax import data
 from perceptron_jax.data.readers.arrays import is_frame
 from perceptron_jax.errors import UsageError, option
-from perceptron_jax.sweep.groups import nest
 
 _BLOCK_CELLS = 2**21
 
@@ -157,70 +155,6 @@ class Predictor:
             x = x.astype(self.example[1], copy=False)
         scores = self.forward(member.weights, x).reshape(len(x), -1).astype(float)
         return scores / member.target_scale + member.target_shift.reshape(-1)
-
-
-@dataclasses.dataclass(frozen=True)
-class Forward:
-    """`Predictor.forward`.
-
-    Attributes:
-        model: a model, or the description of a shipped one, which is built when it is first used.
-        structure: of its tree of weights. With None they form the dicts and lists of their paths.
-    """
-
-    model: Any
-    structure: Any
-    arguments: dict[str, Any]
-    dtype: str
-
-    def __call__(self, weights: dict[str, np.ndarray], x: np.ndarray) -> np.ndarray:
-        import jax
-
-        from perceptron_jax.core.learner import keywords
-        from perceptron_jax.engine.config import precision
-        from perceptron_jax.engine.keys import from_raw
-
-        model = self.model
-        if isinstance(model, dict):
-            fields = {name: value for name, value in model.items() if name != "name"}
-            model = shipped_models()[model["name"]](**fields)
-        named = keywords(model.apply, 2)
-        given = tuple(pair for pair in (*self.arguments.items(), ("key", None)) if pair[0] in named)
-        arrays = (x, *weights.values())
-        x, *leaves = (a.astype(self.dtype) if a.dtype.kind == "f" else a for a in arrays)
-        with precision(self.dtype):
-            if self.structure is None:
-                params = nest(dict(zip(weights, leaves, strict=True)))
-            else:
-                params = from_raw(self.structure.unflatten(leaves))
-            flat, structure = jax.tree.flatten((params, x))
-            shapes = tuple(jax.ShapeDtypeStruct(array.shape, array.dtype) for array in flat)
-            return np.asarray(_batched(model, given, structure, shapes)(params, x))
-
-
-def shipped_models() -> dict[str, Any]:
-    from perceptron_jax.core.models import Perceptron
-    from perceptron_jax.core.tabular import Tabular
-
-    return {"perceptron": Perceptron, "tabular": Tabular}
-
-
-def shipped_forward(description: dict[str, Any]) -> Forward:
-    dtype = "float64" if description["name"] == "perceptron" else "float32"
-    return Forward(description, None, {}, dtype)
-
-
-@functools.lru_cache(maxsize=16)
-def _batched(model: Any, settings: tuple[tuple[str, Any], ...], structure: Any, shapes: Any) -> Any:
-    import jax
-
-    from perceptron_jax.engine import program
-
-    def build() -> list[Any]:
-        function = jax.vmap(functools.partial(model.apply, **dict(settings)), in_axes=(None, 0))
-        return [jax.jit(function).lower(*structure.unflatten(shapes)).compile()]
-
-    return program.recall(build, model, settings, repr((structure, shapes)))[0]
 
 
 def labels_from_names(names: Sequence[str]) -> np.ndarray:

@@ -145,4 +145,17 @@ _DEFAULTS = Options(
 
 def plan_sweep(x: Any, y: Any = None, **keywords: Any) -> Sweep:
     """Check a call of `run_sweep` and plan its work, without compiling or training anything."""
-    return Sweep.plan(x, y, _DEFAULTS.but(**keywords))
+    # The rows are copied as they are read, and may be too large to copy twice.
+    copies = {
+        name: _copied(v) for name, v in keywords.items() if name not in ("validation", "test")
+    }
+    return Sweep.plan(x, y, _DEFAULTS.but(**keywords | copies))
+
+
+def _copied(value: Any) -> Any:
+    """A refit reads the keywords again, by when the caller may have edited a list or an array."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_copied, value))
+    if type(value) is dict:
+        return {name: _copied(item) for name, item in value.items()}
+    return value.copy() if isinstance(value, np.ndarray) else value

@@ -10,11 +10,11 @@ from perceptron_jax.core.models import Perceptron
 from perceptron_jax.core.optimizers import OPTIMIZERS
 from perceptron_jax.data import Dataset
 from perceptron_jax.errors import UsageError
+from perceptron_jax.sweep import digests
 from perceptron_jax.sweep.examples import as_table, subset
 from perceptron_jax.sweep.importance import permutation_importance
 from perceptron_jax.sweep.predictor import Predictor
 from perceptron_jax.sweep.runs import Findings, Runs
-from perceptron_jax.sweep.store.fingerprint import digest
 from perceptron_jax.sweep.training import Sweep
 from perceptron_jax.sweep.variants import Variant
 from perceptron_jax.sweep.view import view_of
@@ -94,7 +94,7 @@ def _describe_data(sweep: Sweep) -> dict[str, Any]:
         "class_names": list(dataset.classes),
         "positive_class": dataset.classes[1] if len(dataset.classes) == 2 else None,
         "baseline": scores.baseline(*sweep.design.held_rows()),
-        "sha256": dataset.sha256 or digest(dataset.x, dataset.y, dataset.weights),
+        "sha256": digests.of_rows(dataset),
         "notes": list(dataset.notes),
         "odd_labels": causes.odd_labels(dataset),
         "wild_cells": causes.wild_cells(as_table(dataset)) if dataset.x.ndim == 2 else [],
@@ -130,7 +130,7 @@ def _describe_sweep(sweep: Sweep, runs: Runs, ranked: Ranking) -> dict[str, Any]
         if design.held_out and design.is_dealt
         else None,
         "shared": shared,
-        "code": sweep.own_code(),
+        "code": digests.own_code(sweep),
         "metric": sweep.scoring.name,
         "rank_by": options.rank_by,
         "contenders": len(ranked.contenders),

@@ -16,8 +16,8 @@ from perceptron_jax.core import reference
 from perceptron_jax.core.learner import Batch
 from perceptron_jax.core.models import Perceptron
 from perceptron_jax.core.params import Params
+from perceptron_jax.core.precision import precision
 from perceptron_jax.core.reference import TrainState
-from perceptron_jax.engine.config import precision
 from perceptron_jax.errors import UsageError
 from perceptron_jax.sweep.options import whole
 from perceptron_jax.sweep.run import plan_sweep

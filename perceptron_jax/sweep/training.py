@@ -13,7 +13,7 @@ import numpy as np
 
 from perceptron_jax.analysis.plateau import mark_plateaus
 from perceptron_jax.analysis.ranking import Scoring
-from perceptron_jax.engine import limits
+from perceptron_jax.engine import limits, measure
 from perceptron_jax.engine.checkpoint import Checkpointer
 from perceptron_jax.engine.collect import Outcome
 from perceptron_jax.engine.config import StaticConfig
@@ -115,7 +115,7 @@ class Sweep:
 
     def job(self, variant: Variant, seeds: np.ndarray) -> Job | ExactJob:
         problem, options = self.arranged(variant.train_size, variant.scale)[0], self.options
-        batch_size, data, checked = variant.batch_size, problem.data, variant.checked
+        batch_size, data = variant.batch_size, problem.data
         if (
             batch_size >= data.longest
             and options.order != "random"
@@ -129,7 +129,6 @@ class Sweep:
             order=options.order if batch_size else "fixed",
             keep=variant.keep,
             stop_early=bool(options.stop_early),
-            needs_objective=checked.needs_objective,
             ragged=bool(isinstance(steps, np.ndarray) and np.ptp(steps)),
             bootstrap_blocks=0 if data.block_of_row is None else int(data.block_of_row.max()) + 1,
             metrics=tuple(options.own_metrics.items()),
@@ -137,12 +136,11 @@ class Sweep:
         )
         sets_batches = config.order != "fixed" or variant.learner.is_random
         axes = variant.traced | self.repeats | {"seed": seeds}
-        grid = Grid(axes, sets_batches, sets_batches or checked.seed_sets_start)
+        grid = Grid(axes, sets_batches, sets_batches or variant.learner.seed_sets_start)
         sign = -1 if options.rank_by == "loss" or options.rank_by.startswith("-") else 1
         request = Request(
             problem,
-            config,
-            checked.params,
+            measure.with_observers(config, data),
             grid,
             options.epochs,
             self.eval_points,
@@ -187,22 +185,6 @@ class Sweep:
         repeats = {name: values for name, values in self.repeats.items() if is_axis.get(name, True)}
         return Runs(self.axes | repeats, self.eval_points, self.repeats, found, self)
 
-    def own_code(self) -> dict[str, str]:
-        """A digest of each part that the user wrote, by its kind and label."""
-        from perceptron_jax.sweep.store.fingerprint import digest, is_shipped
-
-        options = self.options
-        parts = {"metric": options.own_metrics, "probe": options.own_probes}
-        for grid in options.each_grid:
-            for kind, each in grid.parts.items():
-                parts[kind] = parts.get(kind, {}) | dict(zip(*each[:2], strict=True))
-        return {
-            f"{kind} {label}": digest(value)
-            for kind, values in parts.items()
-            for label, value in values.items()
-            if not is_shipped(value)
-        }
-
     def conclude(self, runs: Runs) -> Findings:
         from perceptron_jax.sweep import summary
 
@@ -211,7 +193,9 @@ class Sweep:
     def extend(self, runs: Runs, changes: dict[str, Any]) -> Runs:
         from perceptron_jax.sweep import extension
 
-        return extension.go_on(extension.longer(self, changes), runs, self.state)
+        longer = extension.longer(self, changes)
+        extension.check_same_code(self, longer)
+        return extension.plan(longer, runs, self.state)()
 
     def _inseparable(self, variant: Variant) -> Any:
         if self.options.inseparable is not None:

@@ -6,10 +6,11 @@ that cannot be traced each need their own.
 
 import contextlib
 import dataclasses
+import functools
 import inspect
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -17,14 +18,16 @@ import numpy as np
 import optax
 
 from perceptron_jax.core import checks, metrics
-from perceptron_jax.core.learner import COMMON_SETTINGS, Learner, keywords
+from perceptron_jax.core.learner import COMMON_SETTINGS, Learner
 from perceptron_jax.core.losses import LOSSES
 from perceptron_jax.core.models import Perceptron
 from perceptron_jax.core.optimizers import OPTIMIZERS
-from perceptron_jax.engine.config import precision
+from perceptron_jax.core.precision import precision
+from perceptron_jax.core.traced_learner import TracedLearner
 from perceptron_jax.errors import UsageError, option
 from perceptron_jax.exact.job import SOLVABLE
 from perceptron_jax.names import COLUMNS
+from perceptron_jax.sweep import routing
 from perceptron_jax.sweep.examples import Examples
 from perceptron_jax.sweep.options import EXACT, TRICK, Choices, Options, hidden_label, loss_of
 from perceptron_jax.sweep.settings import SIZES, are_integers, as_array, is_static, read_choices
@@ -47,7 +50,7 @@ class Variant(NamedTuple):
         traced: the numbers that its program sweeps, `method` first.
     """
 
-    checked: checks.Checked
+    learner: TracedLearner
     batch_size: int
     train_size: int | None
     keep: str
@@ -57,10 +60,6 @@ class Variant(NamedTuple):
     constants: dict[str, Any]
     places: dict[str, np.ndarray]
     traced: dict[str, np.ndarray]
-
-    @property
-    def learner(self) -> Learner:
-        return self.checked.learner
 
     @property
     def is_exact(self) -> bool:
@@ -86,7 +85,7 @@ class Variant(NamedTuple):
         loss = self.learner.all_losses[self.traced["method"].tolist().index(setting["method"])]
         learner = dataclasses.replace(self.learner, loss=loss, alternatives=())
         only = {name: np.array([setting[name]]) for name in self.traced}
-        return self._replace(checked=self.checked._replace(learner=learner), places={}, traced=only)
+        return self._replace(learner=learner, places={}, traced=only)
 
 
 class Expansion(NamedTuple):
@@ -112,9 +111,11 @@ def expand(options: Options, examples: Examples) -> Expansion:
     shared = {"dtype": options.dtype, "averages": options.keep == "average"}
     blank = Learner(Perceptron(), LOSSES["log"], None, classes, targets, **shared)
     variants: dict[Any, Variant] = {}
+    # Variants that differ only in their sizes share one trace.
+    check = functools.cache(lambda learner, traced: checks.check(learner, example, traced))
     with precision(options.dtype):
         for picked, learner in _learners(choices, blank):
-            for variant in _variants(choices, picked, learner, example, options):
+            for variant in _variants(choices, picked, learner, check, options):
                 key = tuple(
                     (name, tuple(places))
                     for name, places in variant.places.items()
@@ -135,8 +136,8 @@ def _learners(
     for place, method in enumerate(choices["method"].values):
         kind: Any = place
         if method != TRICK:  # A joint loss gives two classes a score each, and others one in all.
-            own_settings = frozenset(keywords(method.function, 2) & choices.keys())
-            kind = (method.joint and blank.classes == 2, own_settings)
+            [loss] = routing.recipients("method", choices["method"].labels[place], method)
+            kind = (method.joint and blank.classes == 2, *loss.routes(choices))
         kinds.setdefault(kind, []).append(place)
     losses = [loss_of(method) for method in choices["method"].values]
     names = [name for name in _COMPILED if name in choices]
@@ -167,21 +168,23 @@ def _variants(
     choices: dict[str, Choices],
     picked: dict[str, Any],
     learner: Learner,
-    example: jax.ShapeDtypeStruct,
+    check: Callable[[Learner, tuple[str, ...]], TracedLearner],
     options: Options,
 ) -> Iterator[Variant]:
     """One variant, or one for each value of the options that cannot be traced."""
     settings = ("learning_rate", *options.settings)
-    taken = {name: choices[name] for name in settings if _takes(learner, name, choices, options)}
+    parts = routing.observers(options)
+    for kind in (kind for kind in ("model", "method", "optimizer") if kind in picked):
+        place = np.ravel(picked[kind])[0]  # Losses that share a program have the same routes.
+        parts += routing.recipients(kind, choices[kind].labels[place], choices[kind].values[place])
+    learner = dataclasses.replace(learner, routes=routing.routes_of(parts, settings))
+    taken = {name: choices[name] for name in settings if _takes(learner, name, choices[name])}
     static = [name for name, each in taken.items() if is_static(name, each)]
 
-    def checked(static: list[str], fixed: dict[str, Any]) -> checks.Checked:
+    def checked(static: list[str], fixed: dict[str, Any]) -> TracedLearner:
         values = tuple((name, taken[name].values[fixed.get(name, 0)]) for name in static)
-        traced = ("method", *(name for name in taken if name not in static))
-        if learner.optimizer is _solved:
-            plain = checks.check(dataclasses.replace(learner, optimizer=None), example, traced)
-            return plain._replace(learner=learner)
-        return checks.check(dataclasses.replace(learner, options=values), example, traced)
+        traced = tuple(name for name in taken if name not in static)
+        return check(dataclasses.replace(learner, options=values), traced)
 
     for name in [name for name in static if are_integers(taken[name])]:
         # Integers are traced like any number, unless the code needs them to be Python's.
@@ -199,7 +202,7 @@ def _variants(
         constants = _descriptions(learner) | {
             name: as_array(choices[name].labels[places[0] :][:1]).item()
             for name, places in covered.items()
-            if len(places) == 1
+            if len(places) == 1 and choices[name].values[places[0]] is not None
         }
         yield Variant(
             checked(static, fixed),
@@ -215,21 +218,21 @@ def _variants(
         )
 
 
-def _takes(learner: Learner, name: str, choices: dict[str, Choices], options: Options) -> bool:
+def _takes(learner: Learner, name: str, given: Choices) -> bool:
     """Whether a setting changes this learner's runs, and so is worth training for."""
-    if name in ("l2", "l1", "init_scale") and np.all(np.equal(choices[name].values, COLUMNS[name])):
+    if any(route.setting == name for route in learner.routes):
+        return True
+    if name in ("l2", "l1", "init_scale") and np.all(np.equal(given.values, COLUMNS[name])):
         return False
     if learner.optimizer is _solved:
         return name in ("l2", "l1")
     if name == "init_scale":
         return getattr(learner.model, "start", None) != "zeros"
-    named = [OPTIMIZERS[label] for label in ("momentum", "nesterov")]
-    is_plain = learner.optimizer in (OPTIMIZERS["sgd"], OPTIMIZERS["rmsprop"])
-    if name == "momentum" and is_plain and any(o in named for o in choices["optimizer"].values):
-        return False  # Beside those two, plain descent and RMSProp stay plain.
-    observers = [(f, 2) for f in options.own_metrics.values()]
-    observers += [(f, 1) for f in options.own_probes.values()]
-    return learner.takes(name) or any(name in keywords(*pair) for pair in observers)
+    if learner.is_trick:
+        return name == "learning_rate"
+    if name == "weight_decay":  # The factory's own decay, if it is asked for, takes its place.
+        return not any(route[:2] == ("optimizer", name) for route in learner.routes)
+    return name in COMMON_SETTINGS
 
 
 def _descriptions(learner: Learner) -> dict[str, Any]:
@@ -239,14 +242,15 @@ def _descriptions(learner: Learner) -> dict[str, Any]:
         found["hidden"] = hidden_label(model)
         found["activation"] = model.activation if model.hidden else "none"
     parameters = inspect.signature(learner.optimizer).parameters if learner.optimizer else {}
-    for name in {"momentum", "weight_decay"} & parameters.keys():
+    given = {route.parameter for route in learner.routes if route.function == "optimizer"}
+    for name in sorted({"momentum", "weight_decay"} & parameters.keys() - given):
         if isinstance(default := parameters[name].default, float) and default:
             found[name] = default
     return found
 
 
 def _check_coverage(choices: dict[str, Choices], variants: list[Variant]) -> list[str]:
-    """Refuse a setting that nothing takes. Note a trick that had to be left out."""
+    """Refuse a trick or a solver that nothing suits. Note a trick that had to be left out."""
     methods, optimizers = choices["method"].values, choices["optimizer"].values
     has_trick = any(variant.learner.is_trick for variant in variants)
     if set(methods) == {TRICK}:
@@ -264,12 +268,6 @@ def _check_coverage(choices: dict[str, Choices], variants: list[Variant]) -> lis
         raise UsageError(
             f"{option('optimizer', EXACT)} solves a single layer under {', '.join(SOLVABLE)}. "
             "Other models and losses need another optimizer."
-        )
-    used = {name for v in variants for name in (*v.traced, *dict(v.learner.options))}
-    if unused := choices.keys() - used - {*_COMPILED, *COMMON_SETTINGS}:
-        raise UsageError(
-            f"{min(unused)} is neither an option of a sweep nor a parameter of its optimizer, "
-            "loss, model or probes."
         )
     is_left_out = TRICK in methods and not has_trick
     return ["The trick is left out: it has no hidden layers."] if is_left_out else []

@@ -1,5 +1,6 @@
 """The winner: fitted to all the rows, with its predictions on rows that it had not seen."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -7,18 +8,12 @@ import numpy as np
 
 from perceptron_jax import data
 from perceptron_jax.analysis.ranking import best_run
-from perceptron_jax.core.learner import keywords
 from perceptron_jax.engine.batches import in_split
 from perceptron_jax.names import DIVERGED, STATUSES
 from perceptron_jax.sweep.design import Design
+from perceptron_jax.sweep.forward import Forward, ShippedForward, shipped_models
 from perceptron_jax.sweep.groups import Group
-from perceptron_jax.sweep.predictor import (
-    Forward,
-    Member,
-    Predictor,
-    shipped_forward,
-    shipped_models,
-)
+from perceptron_jax.sweep.predictor import Member, Predictor
 from perceptron_jax.sweep.runs import Runs
 from perceptron_jax.sweep.training import Sweep
 from perceptron_jax.sweep.variants import Expansion, Variant
@@ -51,6 +46,7 @@ def find_winner(sweep: Sweep, runs: Runs, candidates: np.ndarray) -> Winner | No
         variant = sweep.variants[group.facts["variant"]]
         final, last = sweep, group
         if design.has_folds and variant.refit:
+            variant.learner.check_unchanged()
             final = _refit_plan(sweep, variant.at(setting), runs.repeats["seed"][:_REFIT_SEEDS])
             last = final.train(name=f"refit{row}").groups[0]
         ends = [last.arrays[name].ravel() for name in ("status", "train_score", "train_loss")]
@@ -58,7 +54,7 @@ def find_winner(sweep: Sweep, runs: Runs, candidates: np.ndarray) -> Winner | No
             continue
         places = [place] if variant.refit else np.flatnonzero(ends[0] != DIVERGED).tolist()
         members = [_member(final, variant, last, *divmod(p, final.design.folds)) for p in places]
-        predictor = _predictor(sweep, variant, setting, last, members)
+        predictor = _predictor(sweep, variant, setting, members)
         run = {
             "seed": int(runs.repeats["seed"][places[0] // final.design.folds]),
             "members": len(members),
@@ -120,19 +116,22 @@ def _member(sweep: Sweep, variant: Variant, group: Group, seed: int, fold: int) 
 
 
 def _predictor(
-    sweep: Sweep, variant: Variant, setting: dict[str, Any], group: Group, members: list[Member]
+    sweep: Sweep, variant: Variant, setting: dict[str, Any], members: list[Member]
 ) -> Predictor:
     examples, learner = sweep.design.examples, variant.learner
     x, loss = examples.train.x, variant.at(setting).learner.loss
-    model, options = learner.model, dict(learner.options)
-    named = (keywords(model.init, 3) | keywords(model.apply, 2)) & {*variant.traced, *options}
-    arguments = {name: setting[name] for name in sorted(named - {"method"})}
-    description: dict[str, Any] = {"name": None, "arguments": arguments}
-    forward = Forward(model, group.structures["params"], arguments | options, learner.dtype)
-    for name, kind in shipped_models().items():
-        if type(model) is kind:
-            description = {"name": name, **vars(model)}
-            forward = shipped_forward(description)
+    names = {kind: name for name, kind in shipped_models().items()}
+    forward: Any
+    if type(learner.model) in names:
+        description = {"name": names[type(learner.model)], **vars(learner.model)}
+        forward = ShippedForward(description)
+    else:
+        routes = (route for route in learner.routes if route.function in ("init", "apply"))
+        arguments = {route.parameter: setting.get(route.setting) for route in routes}
+        description = {"name": None, "arguments": arguments}
+        numbers = {name: setting[name] for name in variant.traced if name != "method"}
+        apply = functools.partial(learner.scores, settings=numbers)
+        forward = Forward.of(apply, learner.params, learner.example, learner.dtype)
     example = None if examples.is_table else (x.shape[1:], x.dtype.name)
     known = (examples.train.schema, examples.labels, setting, loss.link, example)
     return Predictor(*known, members, description, forward)

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import shutil
 from pathlib import Path
 
@@ -197,16 +196,25 @@ def test_edited_predictions_are_the_users(out):
 
 def test_a_folder_of_format_1_keeps_the_users_files():
     shutil.copytree(V1, "out")
-    for name in ("trace.csv", "figures/curves.pdf", "model.npz"):
-        os.utime(write(f"out/{name}"), (0, 0))
-    os.utime("out/summary.json")
+    for name in ("trace.csv", "figures/curves.pdf"):
+        write(f"out/{name}")
     assert cli.run(["plot", "--results=out"]) == cli.run(["plot", "--results=out"]) == 0
     assert "figures/redrawn/curves.pdf" in visible()
-    Path("out/model.npz").unlink()
-    assert run(f"{SWEEP} --folds=0") == 2
+    before = visible()
+    assert run(f"{SWEEP} --folds=0") == 2 and visible() == before
     assert run(f"{SWEEP} --folds=0 --overwrite") == 0
     assert visible()["trace.csv"] == visible()["figures/curves.pdf"] == b"mine"
-    assert not {"out_of_fold.csv", "figures/redrawn/curves.pdf"} & set(visible())
+    assert before.keys() <= visible().keys() and pj.load("out").best["interval"] is None
+
+
+def test_extending_keeps_what_plot_drew_and_plot_may_then_redraw_it(out):
+    assert cli.run(["plot", "--results=out", "--by=method"]) == 0
+    drawn = {name: text for name, text in visible().items() if name.startswith("figures/")}
+    assert run(f"{SWEEP} --epochs=5 --extend") == 0
+    assert drawn and drawn.items() <= visible().items()
+    assert cli.run(["plot", "--results=out", "--by=method"]) == 0
+    assert not drawn.items() <= visible().items()
+    assert run(f"{OTHER} --overwrite") == 0 and not Path("out/figures").exists()
 
 
 def test_reading_a_folder_writes_nothing_in_it(out):

@@ -1,6 +1,5 @@
 """Real processes: interrupted, killed, out of disk, doubled, and spread over two "hosts"."""
 
-import os
 import signal
 import socket
 import subprocess
@@ -104,17 +103,6 @@ def test_a_sweep_survives_ctrl_c_a_kill_and_a_full_disk(launch, unbroken, capsys
     for name in ("runs.csv", "summary.json", "model.json"):
         assert Path("out", name).read_bytes() == (unbroken / name).read_bytes()
     assert not Path("out/.unfinished").exists()
-
-
-def test_a_cache_entry_cut_short_is_replaced(launch, unbroken):
-    folder = Path(os.environ["XDG_CACHE_HOME"], "perceptron_jax")
-    finish(launch("--out=first"))
-    assert folder.stat().st_mode & 0o077 == 0
-    for entry in folder.glob("jit_advance_wave-*-cache"):
-        entry.write_bytes(entry.read_bytes()[:100])
-    assert "Error" not in finish(launch("--out=out"))
-    sizes = [entry.stat().st_size for entry in folder.glob("jit_advance_wave-*-cache")]
-    assert sizes and min(sizes) > 100
 
 
 def free_port():

@@ -17,7 +17,7 @@ from flax.training.train_state import TrainState
 
 import perceptron_jax as pj
 from perceptron_jax.sweep.run import plan_sweep
-from perceptron_jax.sweep.store.saving import fingerprints
+from perceptron_jax.sweep.store.identity import identify
 
 RANDOM = np.random.default_rng(0)
 Y = np.arange(24) % 3
@@ -321,8 +321,7 @@ def test_what_cannot_work_is_refused_by_name(make, words):
 )
 def test_a_module_made_again_resumes_its_sweep_and_another_does_not(make):
     first, again, other = (
-        fingerprints(plan_sweep(ROWS, Y, model=make(width), method="softmax"))
-        for width in (4, 4, 5)
+        identify(plan_sweep(ROWS, Y, model=make(width), method="softmax")) for width in (4, 4, 5)
     )
     assert first == again != other
 

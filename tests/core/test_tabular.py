@@ -79,7 +79,7 @@ def test_orthogonalise_keeps_the_singular_vectors_and_evens_the_values(shape):
 
 
 def test_only_weights_decay():
-    p, optimizer = random_params(MODEL, 4, 1), tabular.optimizer(0.1, weight_decay=2.0)
+    p, optimizer = random_params(MODEL, 4, 1), tabular.optimizer(0.1, matrix_decay=2.0)
     zeros = jax.tree.map(np.zeros_like, p)
     new = jax.jit(
         lambda p: optax.apply_updates(p, optimizer.update(zeros, optimizer.init(p), p)[0])
@@ -97,7 +97,7 @@ def test_the_recipe_bounds_its_work(rows, features, numbers):
     epoch = 0.8 * rows * sum(a.size for a in shapes.values())
     assert epoch <= recipe["epochs"] * epoch < 5.2e11 + epoch
     assert 1 <= recipe["batch_size"] <= rows
-    assert 0 < recipe["learning_rate"] * recipe["weight_decay"] < 0.03
+    assert 0 < recipe["learning_rate"] * recipe["matrix_decay"] < 0.03
 
 
 def test_the_recipe_learns_a_ripple_down_to_its_noise():

@@ -16,7 +16,7 @@ import pytest
 
 import perceptron_jax as pj
 from perceptron_jax.core import reference
-from perceptron_jax.core.learner import Learner
+from perceptron_jax.core.learner import Learner, Route
 from perceptron_jax.engine.layout import Layout
 
 DRAWS = range(*map(int, os.environ.get("DRAWS", "0:12").split(":")))
@@ -139,6 +139,9 @@ OPTIMIZERS = [
 ]
 
 
+OWNERS = {"wait": "optimizer", "delta": "loss", "rate": "apply"}
+
+
 def draw(number):
     """Data, and keywords of `run_sweep`."""
     random = np.random.default_rng(number)
@@ -218,6 +221,7 @@ def expected(x, y, options, method, settings, seed, fold):
         dtype=options["dtype"],
         schedule=pj.SCHEDULES[options["schedule"]],
         averages=options["keep"] == "average",
+        routes=tuple(Route(OWNERS[name], name, name) for name in settings if name in OWNERS),
         extra_args=(),
     )
     weights = options.get("weights", np.ones(len(y)))

@@ -1,4 +1,4 @@
-"""Frozen runs are left behind, blocks of epochs spare waits, and padding changes no result."""
+"""Frozen runs are left behind, and blocks of epochs spare waits."""
 
 import jax
 import numpy as np
@@ -98,34 +98,6 @@ def test_blocks_of_epochs_end_each_run_at_the_same_epoch(method):
     assert_same(blocked, one)
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"batch_size": 11, "folds": 3, "keep": "best", "schedule": "cosine", "metrics": ["auc"]},
-        {"method": "trick", "model": None, "weights": np.arange(1, 54), "train_size": 37},
-        {"batch_size": 0, "probes": ["grad_norm"]},
-    ],
-    ids=["batches", "the trick", "full batch"],
-)
-def test_a_padded_table_gives_the_same_runs(table, change):
-    options = {"model": pj.Perceptron((3,)), "learning_rate": [0.03, 0.3], "epochs": 6} | change
-    x, y = table[0], table[1] > 0
-    assert_same(pj.run_sweep(x, y, **options, grids=[{}]), pj.run_sweep(x, y, **options))
-
-
-def test_a_few_rows_fewer_need_no_other_program():
-    from perceptron_jax.sweep.defaults import default_sweep
-
-    random, found = np.random.default_rng(0), []
-    x, y = random.normal(size=(1372, 4)), random.integers(2, size=1372)
-    for rows in (1372, 1365, 1351):
-        dataset = plan_sweep(x[:rows], y[:rows]).design.dataset
-        sweep = plan_sweep(x[:rows], y[:rows], folds=5, scale="standard", **default_sweep(dataset))
-        trained = [each for each in sweep.jobs if isinstance(each, job.Job)]
-        found.append([each._specification(each.waves) for each in trained])
-    assert len(found[0]) == 3 and found[0] == found[1] == found[2]
-
-
 def test_a_longer_sweep_needs_no_other_program_for_more_epochs_or_seeds():
     x, y = np.zeros((1800, 64), "f"), np.arange(1800) % 10
     options = {"method": "softmax", "model": pj.Perceptron((32,)), "batch_size": 32, "seeds": 8}
@@ -156,8 +128,8 @@ def test_pruning_ends_its_progress_when_every_run_has_diverged(table):
     assert (runs.status == "diverged").all() and sum(shares) == pytest.approx(1)
 
 
-def test_padding_and_spare_points_never_multiply_a_large_job():
+def test_spare_points_never_multiply_a_large_job():
     x, y = np.zeros((1001, 3000), "f"), np.arange(1001) % 2
     options = {"probes": ["params"], "eval_at": [1, 2, 3], "learning_rate": np.arange(1, 41)}
     planned = plan_sweep(x, y, **options, epochs=3, grids=[{}]).jobs[0]
-    assert planned._data is planned.request.problem.data and len(planned._points) == 3
+    assert len(planned._points) == 3

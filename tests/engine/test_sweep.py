@@ -87,11 +87,8 @@ def test_a_few_long_epochs_are_cut_and_many_are_not():
     assert 2 * few.waves.layout.epoch_chunks >= 20 and many.waves.layout.epoch_chunks == 1
 
 
-def test_your_own_model_loss_and_optimizer_are_traced_once(table):
-    traces = []
-
+def test_your_own_model_loss_and_optimizer_are_compiled_once(table, compilations):
     def apply(params, x):
-        traces.append(None)
         return params["gain"] * (x @ params["w"]) + params["bias"]
 
     model = pj.Model(lambda key, n, outputs: {"w": jnp.zeros(n), "gain": 1.0, "bias": 0.0}, apply)
@@ -104,9 +101,9 @@ def test_your_own_model_loss_and_optimizer_are_traced_once(table):
 
     options = {"method": huber, "model": model, "optimizer": clipped, "task": "regression"}
     runs = pj.run_sweep(*table, learning_rate=[0.02, 0.05], limit=[1e-6, 1], epochs=800, **options)
-    count = len(traces)
+    count = len(compilations)
     pj.run_sweep(*table, learning_rate=[0.3, 0.4], limit=[2, 3], seeds=[7], epochs=400, **options)
-    assert len(traces) == count
+    assert len(compilations) == count > 0
 
     assert list(runs.axes) == ["learning_rate", "limit", "seed"]
     fitted = runs.sel(learning_rate=0.05, limit=1, seed=0).params

@@ -3,15 +3,18 @@ import numpy as np
 import optax
 import pytest
 
+from perceptron_jax.core.checks import check
 from perceptron_jax.core.learner import Learner
 from perceptron_jax.core.losses import LOSSES
 from perceptron_jax.core.models import Perceptron
+from perceptron_jax.core.precision import precision
 from perceptron_jax.data.scaling import fit_scaling
 from perceptron_jax.engine import inputs
 from perceptron_jax.engine.batches import in_split
-from perceptron_jax.engine.config import StaticConfig, precision
+from perceptron_jax.engine.config import StaticConfig
 from perceptron_jax.engine.devices import Devices
 from perceptron_jax.engine.grid import Grid
+from perceptron_jax.engine.measure import with_observers
 from perceptron_jax.engine.request import Request
 from perceptron_jax.exact.job import ExactJob
 
@@ -33,15 +36,16 @@ def make_job(
     )  # fmt: skip
     model = model or Perceptron()
     learner = Learner(model, LOSSES[method], optax.sgd, classes, problem.targets, dtype)
+    with precision(dtype):
+        learner = check(learner, problem.data.example, tuple(settings))
     blocks = 0 if blocks is None else int(blocks.max()) + 1
-    config = StaticConfig(learner, 0, "fixed", "last", True, False, False, blocks, metrics, probes)
+    config = StaticConfig(learner, 0, "fixed", "last", True, False, blocks, metrics, probes)
+    config = with_observers(config, problem.data)
     axes = {"method": np.array([method])} | {k: np.atleast_1d(v) for k, v in settings.items()}
     sizes = {"dataset": problem.datasets or 1, "seed": seeds, "fold": count}
     grid = Grid(axes | {name: np.arange(size) for name, size in sizes.items()}, False, False)
-    with precision(dtype):
-        params = jax.eval_shape(lambda: learner.init_params(0, problem.data.example.size, {}))
     shown = np.array([0, epochs // 2, epochs])
-    return job(Request(problem, config, params, grid, epochs, shown, Devices(tuple(jax.devices()))))
+    return job(Request(problem, config, grid, epochs, shown, Devices(tuple(jax.devices()))))
 
 
 @pytest.fixture

@@ -2,22 +2,12 @@
 
 import jax.numpy as jnp
 import optax
-import pytest
 
 import perceptron_jax as pj
 from perceptron_jax.core import trick
 from perceptron_jax.core.models import dense
-from perceptron_jax.engine import program
 from perceptron_jax.experiments import boolean, placement
 from perceptron_jax.experiments.harness.common import read_config
-
-
-@pytest.fixture(autouse=True)
-def fresh_programs():
-    """A compiled program would outlive the patch, or predate it."""
-    program.compiled.cache_clear()
-    yield
-    program.compiled.cache_clear()
 
 
 def failures(module, config):

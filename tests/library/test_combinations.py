@@ -11,7 +11,7 @@ from sklearn import metrics
 import perceptron_jax as pj
 from perceptron_jax.sklearn import SweepRegressor
 from perceptron_jax.sweep.run import plan_sweep
-from perceptron_jax.sweep.store.saving import fingerprints
+from perceptron_jax.sweep.store.identity import identify
 
 QUICK = {"method": "mse", "epochs": 20}
 
@@ -51,8 +51,8 @@ def test_other_rows_of_one_loaded_table_make_another_sweep():
     moons, half = pj.data.load("moons"), np.arange(300) < 150
     plans = [plan_sweep(moons, weights=weights) for weights in (None, half, ~half)]
     plans += [plan_sweep(dataclasses.replace(moons, x=moons.x**2))]
-    assert len({fingerprints(plan) for plan in plans}) == 4
-    assert fingerprints(plan_sweep(pj.data.load("moons"))) == fingerprints(plans[0])
+    assert len({identify(plan).rows for plan in plans}) == 4
+    assert identify(plan_sweep(pj.data.load("moons"))) == identify(plans[0])
 
 
 def test_held_out_rows_take_their_target_from_the_column_that_is_named(table):

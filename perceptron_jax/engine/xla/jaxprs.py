@@ -54,6 +54,15 @@ def evaluate(
     return [read(var) for var in jaxpr.outvars]
 
 
+def calls_python(jaxpr: core.Jaxpr) -> bool:
+    """Whether a jaxpr, or any inside it, calls back to Python while it runs."""
+    return any(
+        "callback" in equation.primitive.name
+        or any(map(calls_python, core.jaxprs_in_params(equation.params)))
+        for equation in jaxpr.eqns
+    )
+
+
 def is_ordinary(equation: Any) -> bool:
     """Whether an equation is one that a rule may be sure of: on plain numbers, none empty."""
     avals = [var.aval for var in (*equation.invars, *equation.outvars)]

@@ -37,6 +37,8 @@ def vmap_last(function: Callable[..., Any], differentiable: bool = False) -> Cal
             return jax.tree.map(_append_axis, function(*jax.tree.map(_drop_axis, args)))
         single = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape[:-1], a.dtype), args)
         program, shapes = jax.make_jaxpr(function, return_shape=True)(*single)
+        if jaxprs.calls_python(program.jaxpr):
+            return _plain_vmap_last(function, args)
         inputs = [
             Value(a, True) if a.shape[-1] > 1 else Value(_drop_axis(a), False) for a in leaves
         ]
@@ -60,6 +62,17 @@ def vmap_rows(function: Callable[..., Any]) -> Callable[..., Any]:
         return vmap_last(function, differentiable=True)(*rows_last)
 
     return mapped
+
+
+def _plain_vmap_last(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    """`vmap_last` by `jax.vmap` alone, which knows when a callback's branch is not to be run.
+
+    `equinox.error_if` relies on that. Mapped a primitive at a time, its check would always fire.
+    """
+    leaves, structure = jax.tree.flatten(args)
+    axes = [-1 if leaf.shape[-1] > 1 else None for leaf in leaves]
+    leaves = [leaf if leaf.shape[-1] > 1 else _drop_axis(leaf) for leaf in leaves]
+    return jax.vmap(lambda *flat: function(*jax.tree.unflatten(structure, flat)), axes, -1)(*leaves)
 
 
 def _drop_axis(array: Array) -> Array:

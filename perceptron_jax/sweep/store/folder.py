@@ -30,31 +30,6 @@ def files(figures: bool, held_out: bool, optional: Sequence[str]) -> list[str]:
     return [name for name in names if all(on for part, on in unless.items() if part in name)]
 
 
-def files_of_unrecorded_sweep(folder: Path) -> tuple[str, list[str]]:
-    """The fingerprint of a sweep that kept no record, and the files that it evidently wrote.
-
-    Those are the ones that its flags and its report call for, unless they are newer than its
-    summary, which it wrote last.
-    """
-    try:
-        summary = read_summary(folder)
-        fingerprint, folds = str(summary["fingerprint"]), summary["sweep"]["folds"]
-    except (UsageError, KeyError, TypeError):
-        return "", []
-    flags, report, model = (
-        (folder / name).read_bytes() if (folder / name).is_file() else b""
-        for name in ("config.flags", "report.md", "model.json")
-    )
-    end = (folder / "summary.json").stat().st_mtime_ns
-    return fingerprint, [
-        name
-        for name in files(True, bool(folds), OPTIONAL[: 3 if b"--trace" in flags.split() else 1])
-        if not name.startswith("figures/") or f"]({name[:-3]}".encode() in report
-        if name != "model.npz" or b'"weights": null' in model
-        if (folder / name).is_file() and (folder / name).stat().st_mtime_ns <= end
-    ]
-
-
 def read_summary(folder: Path) -> dict[str, Any]:
     if not (folder / "summary.json").is_file():
         raise UsageError(

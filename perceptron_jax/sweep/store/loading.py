@@ -61,20 +61,16 @@ class Saved:
     def extend(self, runs: Runs, changes: dict[str, Any]) -> Runs:
         from perceptron_jax.sweep import extension
         from perceptron_jax.sweep.run import plan_sweep
-        from perceptron_jax.sweep.store import saving
+        from perceptron_jax.sweep.store import identity
 
-        call, state = _read_state(self.unchanged_folder())
+        call, state = read_state(self.unchanged_folder())
         again = self.again | changes
         totals = {name: again.pop(name) for name in again.keys() & {"epochs", "seeds"}}
         if "x" not in again:
             raise UsageError("A results folder holds no data. Give it again: extend(x=x, y=y).")
         sweep = plan_sweep(**call | again)
-        if saving.fingerprints(sweep)[1] != self.findings.summary["lineage"]:
-            raise UsageError(
-                "This is not the sweep that was saved. Give the same rows, weights and splits, and "
-                "the same functions of your own, with the same versions of the libraries."
-            )
-        return extension.go_on(extension.longer(sweep, totals), runs, state)
+        note = identity.why_retrain(sweep, identity.identify(sweep), runs, call, self.folder)
+        return extension.plan(extension.longer(sweep, totals), runs, state, note)()
 
 
 def load(folder: str | PathLike[str], **again: Any) -> Runs:
@@ -103,12 +99,11 @@ def load(folder: str | PathLike[str], **again: Any) -> Runs:
 
 def load_predictor(folder: Path, **again: Any) -> Predictor:
     """This needs `model.json` alone, with `model.npz` if there is one."""
+    if (folder / "summary.json").exists() and read_summary(folder).get("best", True) is None:
+        raise UsageError(
+            f"Every run in {folder} diverged, so it has no model. Lower {option('learning_rate')}."
+        )
     if not (folder / "model.json").is_file():
-        if (folder / "summary.json").exists() and read_summary(folder).get("best", True) is None:
-            raise UsageError(
-                f"Every run in {folder} diverged, so it has no model. Lower "
-                f"{option('learning_rate')}."
-            )
         raise UsageError(
             f"{folder} holds no finished results (there is no model.json). Give the folder of a "
             "sweep, or one with a copy of its model; if it was interrupted, run it again."
@@ -119,16 +114,8 @@ def load_predictor(folder: Path, **again: Any) -> Predictor:
         return model.read(folder, format1.upgrade_model(content) if is_old else content, again)
 
 
-def load_for_extension(folder: Path, lineage: str) -> tuple[Runs, "State"]:
-    if read_summary(folder).get("lineage") != lineage:
-        raise UsageError(
-            f"The sweep in {folder} differs from this one by more than its epochs and seeds, or "
-            f"was made by other code. Choose another {option('out')}."
-        )
-    return load(folder), _read_state(folder)[1]
-
-
-def _read_state(folder: Path) -> tuple[dict[str, Any], "State"]:
+def read_state(folder: Path) -> tuple[dict[str, Any], "State"]:
+    """The plain keywords of the call that was saved, and the state in which its runs ended."""
     from perceptron_jax.sweep.store import state
 
     if not (folder / "state.npz").is_file():

@@ -1,6 +1,7 @@
 """The winner as `model.json` and `model.npz`. Neither holds code."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,9 @@ import numpy as np
 
 from perceptron_jax.data import Scaling, Schema
 from perceptron_jax.errors import UsageError, naming
+from perceptron_jax.sweep.forward import Forward, ShippedForward
 from perceptron_jax.sweep.groups import flatten
-from perceptron_jax.sweep.predictor import Forward, Member, Predictor, shipped_forward
+from perceptron_jax.sweep.predictor import Member, Predictor
 from perceptron_jax.sweep.store.arrays import read_arrays, weight_name, write_arrays
 
 # A perceptron with more weights than this keeps them in `model.npz`, as any other model does.
@@ -77,7 +79,7 @@ def read(folder: Path, content: dict[str, Any], again: dict[str, Any]) -> Predic
     example = content["example"] and (tuple(content["example"][0]), content["example"][1])
     known = (np.array(content["labels"]), content["setting"], content["link"], example)
     members = [member(place) for place in range(count)]
-    forward = shipped_forward(model) if model["name"] else None
+    forward = ShippedForward(model) if model["name"] else None
     predictor = Predictor(Schema.from_json(content["schema"]), *known, members, model, forward)
     if is_perceptron:
         _check_layers(predictor)
@@ -92,6 +94,8 @@ def _with_code(predictor: Predictor, check: np.ndarray, again: dict[str, Any]) -
 
     from perceptron_jax.core.learner import keywords
     from perceptron_jax.core.models import specialised
+    from perceptron_jax.core.params import cast_params
+    from perceptron_jax.core.precision import precision
     from perceptron_jax.engine.keys import to_raw
 
     model, weights = again["model"], predictor.members[0].weights
@@ -99,16 +103,24 @@ def _with_code(predictor: Predictor, check: np.ndarray, again: dict[str, Any]) -
         model = model.get(predictor.setting["model"])
     saved = predictor.model["arguments"]  # One that was not a number was saved by its name.
     settings = {n: again.get(n, v) if isinstance(v, str) else v for n, v in saved.items()}
-    with naming(f"The model that was given for {predictor.setting['model']!r}"):
-        model = specialised(model, jax.ShapeDtypeStruct(*_example(predictor)))
-        given = {name: settings[name] for name in keywords(model.init, 3) & settings.keys()}
-        sizes = (len(predictor.schema.feature_names), check.shape[1])
-        shapes = jax.eval_shape(lambda: to_raw(model.init(jax.random.key(0), *sizes, **given)))
-        leaves, structure = flatten("", shapes)
-        outline = [(name.strip("/"), np.shape(leaf)) for name, leaf in leaves.items()]
+    dtype = np.result_type(*(a for a in weights.values() if a.dtype.kind == "f")).name
+    shape, kind = _example(predictor)
+    example = jax.ShapeDtypeStruct(shape, dtype if np.dtype(kind).kind == "f" else kind)
+
+    def bound(function: Any, skip: int) -> Any:
+        given = settings | {"key": None} if skip == 2 else settings
+        return functools.partial(
+            function, **{n: given[n] for n in keywords(function, skip) & given.keys()}
+        )
+
+    with precision(dtype), naming(f"The model that was given for {predictor.setting['model']!r}"):
+        model = specialised(model, example)
+        init, sizes = bound(model.init, 3), (len(predictor.schema.feature_names), check.shape[1])
+        params = jax.eval_shape(lambda: cast_params(init(jax.random.key(0), *sizes), dtype))
+        leaves = flatten("", jax.eval_shape(to_raw, params))[0]
+        outline = [(name.strip("/"), leaf.shape) for name, leaf in leaves.items()]
         if outline == [(name, array.shape) for name, array in weights.items()]:
-            dtype = np.result_type(*(a for a in weights.values() if a.dtype.kind == "f")).name
-            forward = Forward(model, structure, settings, dtype)
+            forward = Forward.of(bound(model.apply, 2), params, example, dtype)
             predictor = dataclasses.replace(predictor, forward=forward)
             found, size = _sample_scores(predictor), np.abs(check).max()
             if found.shape == check.shape and np.allclose(found, check, 1e-2, 1e-3 * size):

@@ -22,8 +22,9 @@ from perceptron_jax.sweep.store import record
 from perceptron_jax.sweep.store.record import Entry
 
 _RECORD, _LOCK = ".perceptron-jax.json", ".perceptron-jax.lock"
-# These commands take a whole folder, which holds the results of one of them at a time.
-_OWNERS = ("sweep", "reproduce")
+# These commands take a whole folder, which holds the results of one of them at a time. Each has a
+# file that shows a folder to be its own even where the record is gone.
+_OWNERS = {"sweep": "summary.json", "reproduce": "claims.csv"}
 _LOCK_SECONDS = 10
 
 
@@ -109,7 +110,9 @@ class Output:
         entries = record.read(self.root / self.record_name)
         if self.command in _OWNERS:
             if not any(entry.command in _OWNERS for entry in entries):
-                entries += record.inferred(self.root)
+                for command, mark in _OWNERS.items():
+                    if (self.root / mark).is_file():
+                        self._refuse_other(command, "other results")
             for entry in entries:
                 is_other = entry.command != self.command or not self._is_mine(entry)
                 if entry.command in _OWNERS and is_other and record.is_intact(self.root, entry):
@@ -138,11 +141,7 @@ class Output:
         names = sorted(found, key=lambda name: (name == last, name))
         entries = self.check(names)
         new = [Entry(n, record.sha256(draft / n), self.command, self.sources) for n in names]
-        old = []
-        if self.command in _OWNERS and (self.overwrite or self.continues):
-            # The earlier results go, together with whatever was drawn from them.
-            earlier = {s for e in entries if e.command == self.command for s in e.sources}
-            old = [entry for entry in entries if earlier.intersection(entry.sources)]
+        old = self._superseded(entries)
         record.write(self.root / self.record_name, [*entries, *new], draft)
         for entry in sorted(old, key=lambda entry: entry.name != last):
             if record.is_intact(self.root, entry) and not self._is_input(self.root / entry.name):
@@ -153,7 +152,24 @@ class Output:
             (self.root / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).replace(self.root / name)
         kept = [entry for entry in entries if entry not in old and entry.name not in names]
-        record.write(self.root / self.record_name, [*kept, *new], draft)
+        record.write(self.root / self.record_name, [*map(self._carried_on, kept), *new], draft)
+
+    def _superseded(self, entries: list[Entry]) -> list[Entry]:
+        """The files to remove: the earlier results, and if overwritten what was drawn from them."""
+        own = [entry for entry in entries if entry.command == self.command]
+        if self.continues:
+            return own
+        if not (self.overwrite and self.command in _OWNERS):
+            return []
+        earlier = {source for entry in own for source in entry.sources}
+        return [entry for entry in entries if earlier.intersection(entry.sources)]
+
+    def _carried_on(self, entry: Entry) -> Entry:
+        """A figure of results that were extended now belongs to the extended ones."""
+        sources = [
+            s for old in entry.sources for s in (self.sources if old in self.continues else [old])
+        ]
+        return entry._replace(sources=tuple(sources))
 
     def _set_aside(self, draft: Path, last: str) -> UsageError:
         """Publish in a new subfolder, because the folder changed while the job ran."""

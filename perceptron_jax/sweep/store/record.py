@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from perceptron_jax.sweep.store.folder import files_of_unrecorded_sweep
-
 
 class Entry(NamedTuple):
     """One version of one file.
@@ -42,17 +40,6 @@ def write(path: Path, entries: Iterable[Entry], scratch: Path) -> None:
     lines = ",\n".join(json.dumps(entry) for entry in sorted(set(entries)))
     (scratch / path.name).write_text(f"[\n{lines}\n]\n", encoding="utf-8")
     (scratch / path.name).replace(path)
-
-
-def inferred(root: Path) -> list[Entry]:
-    """What a sweep or a reproduction evidently wrote into a folder that has no record of it.
-
-    The files may have been edited, so they get a source that no later work shares.
-    """
-    command, (fingerprint, names) = "sweep", files_of_unrecorded_sweep(root)
-    if not names and (root / "claims.csv").is_file() and (root / "numbers").is_dir():
-        command, names = "reproduce", ["claims.csv"]
-    return [Entry(n, sha256(root / n), command, (fingerprint, "unrecorded")) for n in names]
 
 
 def is_intact(root: Path, entry: Entry) -> bool:

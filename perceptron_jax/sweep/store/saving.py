@@ -14,32 +14,16 @@ from typing import Any
 import jax
 
 from perceptron_jax.engine.checkpoint import Checkpointer
-from perceptron_jax.errors import UsageError, choose
+from perceptron_jax.errors import UsageError, choose, warn
 from perceptron_jax.names import STYLES, user_path
 from perceptron_jax.report.markdown import write_report
 from perceptron_jax.report.text import write_csv
 from perceptron_jax.sweep import extension, summary
+from perceptron_jax.sweep.digests import digest
 from perceptron_jax.sweep.runs import Runs
-from perceptron_jax.sweep.store import arrays, folder, loading, model, provenance, state
-from perceptron_jax.sweep.store.fingerprint import digest, fingerprint
+from perceptron_jax.sweep.store import arrays, folder, identity, loading, model, provenance, state
 from perceptron_jax.sweep.store.output import Output, Workspace
 from perceptron_jax.sweep.training import Sweep
-
-
-def fingerprints(sweep: Sweep) -> tuple[str, str]:
-    """One that is equal for two sweeps exactly when they must give the same results, and one that
-    is equal when they differ by their epochs and seeds alone."""
-    options, design, examples = sweep.options, sweep.design, sweep.design.examples
-    rows = [
-        each and (each.x, each.y, each.weights, each.source_rows, each.feature_names, each.classes)
-        for each in (examples.train, examples.validation, examples.test)
-    ]
-    names = ("order", "stop_early", "class_weight", "scale", "rank_by", "prune", "inseparable")
-    shared = [getattr(options, name) for name in names], options.own_metrics, options.own_probes
-    grid = sweep.axes, [(v.learner, *v[1:]) for v in sweep.variants]
-    machine = provenance.versions(), sweep.devices[0].device_kind
-    lineage = fingerprint(rows, design.fold_of_row, shared, grid, machine)
-    return digest(lineage, options.epochs, sweep.seeds, sweep.eval_points), lineage
 
 
 class Writer:
@@ -60,12 +44,17 @@ class Writer:
         # Saving pads every run's weights to the largest, beside the results themselves.
         sweep.check_memory(3 * sweep.runs * max(job.run_bytes for job in sweep.jobs))
         self.sweep, self.style = sweep, style
-        self.fingerprint, self.lineage = fingerprints(sweep)
+        self.identity = identity.identify(sweep)
+        self.fingerprint = identity.fingerprint(sweep, self.identity)
         self.is_first_host = sweep.devices[0].process_index == jax.process_index()
 
     def training(self, resumes: bool) -> contextlib.AbstractContextManager[Any]:
         """Entered once the folder is known to be free, and left when the last run has ended."""
         return contextlib.nullcontext()
+
+    def tell(self, note: str) -> None:
+        """Say something that the user should know before training starts."""
+        warn(note)
 
     def add(self, draft: Path, runs: Runs) -> dict[str, str]:
         """Write more files. Return the captions of any figures among them."""
@@ -81,17 +70,17 @@ class Writer:
         if not self.is_first_host:
             with self.training(resumes=False):
                 return sweep.train()
-        earlier = loading.load_for_extension(root, self.lineage) if extend else None
-        continues = (earlier[0].findings.summary["fingerprint"],) if earlier else ()
+        train, continues = sweep.train, tuple[str, ...]()
+        if extend:
+            earlier, (call, last) = loading.load(root), loading.read_state(root)
+            continues = (earlier.findings.summary["fingerprint"],)
+            note = identity.why_retrain(sweep, self.identity, earlier, call, root)
+            train = extension.plan(sweep, earlier, last, note, self.tell)
         with self._taking(root, overwrite, continues) as workspace:
             sweep.checkpointer = Checkpointer(workspace.checkpoints)
             try:
                 with self.training(resumes=workspace.checkpoints.exists()):
-                    runs = (
-                        extension.go_on(sweep, *earlier, progress)
-                        if earlier
-                        else sweep.train(progress)
-                    )
+                    runs = train(progress)
                 self._write(workspace.draft, runs)
             finally:
                 sweep.checkpointer = Checkpointer(None)
@@ -100,7 +89,6 @@ class Writer:
     def save(self, root: Path, runs: Runs, overwrite: bool) -> None:
         if not runs.is_whole:
             self.fingerprint = digest(self.fingerprint, runs.settings, runs.repeats)
-            self.lineage = ""
         with self._taking(root, overwrite, ()) as workspace:
             self._write(workspace.draft, runs)
 
@@ -138,7 +126,7 @@ class Writer:
         seconds = sweep.seconds | {"concluding": time.perf_counter() - began}
         origin = provenance.describe(sweep.devices, found.summary, seconds)
         _write_json(draft / "provenance.json", origin)
-        head |= {"fingerprint": self.fingerprint, "lineage": self.lineage}
+        head |= {"fingerprint": self.fingerprint, "identity": self.identity._asdict()}
         _write_json(draft / "summary.json", head | found.summary)
 
 

@@ -18,12 +18,17 @@ from perceptron_jax.sweep.training import State, Sweep
 _NEVER_SAVED = ("weights", "validation", "test", "devices", "layout")
 
 
-def write(path: Path, sweep: Sweep) -> None:
+def plain_call(sweep: Sweep) -> dict[str, Any]:
+    """The keywords of `run_sweep` that are plain values, as `read` gives them back."""
     call = {}
     for name, value in (sweep.options.keywords | sweep.options.settings).items():
         if name not in _NEVER_SAVED and (name != "folds" or np.ndim(value) == 0):
             with contextlib.suppress(TypeError, ValueError):  # The user must give code again.
-                call[name] = json.loads(json.dumps(value, default=_plain))
+                call[name] = json.loads(json.dumps(value, default=_plain), object_hook=_revived)
+    return call
+
+
+def write(path: Path, sweep: Sweep) -> None:
     arrays, batches = {}, []
     for batch, (seeds, snapshots) in enumerate(sweep.state.batches):
         arrays[f"{batch}/seeds"] = seeds
@@ -33,8 +38,8 @@ def write(path: Path, sweep: Sweep) -> None:
                 arrays[f"{batch}/{number}/points"] = snapshot.eval_points
                 for place, waves in enumerate(zip(*snapshot.waves, strict=True)):
                     arrays[f"{batch}/{number}/{place}"] = np.concatenate(waves)[None]
-    head = {"call": call, "epochs": sweep.state.epochs, "batches": batches}
-    write_arrays(path, [(".layout", json.dumps(head))], arrays.items())
+    head = {"call": plain_call(sweep), "epochs": sweep.state.epochs, "batches": batches}
+    write_arrays(path, [(".layout", json.dumps(head, default=_plain))], arrays.items())
 
 
 def read(path: Path) -> tuple[dict[str, Any], State]:

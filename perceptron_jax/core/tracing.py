@@ -1,0 +1,157 @@
+"""Knowing a function by what it computes.
+
+A Python function can change its behaviour and stay the same object: it may read a global, call a
+helper that is then redefined, or close over an array that is then edited. Its jaxpr, with copies of
+its constants, cannot. So a sweep traces each function once, runs the trace from then on, and tells
+two functions apart by a digest of their traces.
+"""
+
+import dataclasses
+import hashlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend import core
+
+_CUSTOM_RULES = {"custom_jvp_call", "custom_vjp_call"}
+# What a digest holds in place of Python code that a trace calls and does not contain.
+_UNSEEN = b"unseen code"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Traced:
+    """A function as it was when it was traced. Two are equal if they compute the same.
+
+    Attributes:
+        program: its jaxpr, which takes the leaves of its arguments.
+        result: the shapes of what it gives, as a tree.
+        digest: a SHA-256 of its operations and constants, which is the same in every process.
+        is_complete: it calls no Python code while it runs, as `jax.pure_callback` does. Nothing
+            shows what such code computes, so an incomplete trace equals only itself.
+    """
+
+    program: core.ClosedJaxpr
+    result: Any
+    digest: str
+    is_complete: bool
+
+    def __call__(self, *args: Any) -> Any:
+        pairs = zip(jax.tree.leaves(args), self.program.in_avals, strict=True)
+        leaves = [
+            a if getattr(a, "dtype", None) == b.dtype else jnp.asarray(a, b.dtype) for a, b in pairs
+        ]
+        outputs = core.jaxpr_as_fun(self.program)(*leaves)
+        return jax.tree.unflatten(jax.tree.structure(self.result), outputs)
+
+    def __eq__(self, other: object) -> bool:
+        if not (self.is_complete and isinstance(other, Traced)):
+            return self is other
+        mine, theirs = ((each.digest, jax.tree.structure(each.result)) for each in (self, other))
+        return mine == theirs
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def depends_on(self, position: int) -> bool:
+        """Whether the result may depend on the leaf at this position among the arguments."""
+        jaxpr = self.program.jaxpr
+        reached = {id(jaxpr.invars[position])}
+        for equation in jaxpr.eqns:
+            if any(id(var) in reached for var in equation.invars):
+                reached.update(map(id, equation.outvars))
+        return any(id(var) in reached for var in jaxpr.outvars)
+
+
+def trace(function: Callable[..., Any], *args: Any, differentiable: bool = False) -> Traced:
+    """Trace a function on arguments of the given shapes.
+
+    Args:
+        function: takes and gives trees of arrays.
+        *args: trees of arrays, or of `jax.ShapeDtypeStruct`.
+        differentiable: its gradient will be taken, so any rule of its own for that counts too.
+
+    Returns:
+        A function that goes on computing what `function` computes now.
+
+    Examples:
+        >>> scale = 2.0
+        >>> double = trace(lambda x: scale * x, jnp.zeros(()))
+        >>> scale = 3.0
+        >>> float(double(1.0)), double == trace(lambda x: scale * x, jnp.zeros(()))
+        (2.0, False)
+    """
+    shapes = jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype), args)
+    # JAX remembers a trace by the function's identity, so it is given a new function each time.
+    program, result = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*shapes)
+    copies = [c if isinstance(c, jax.Array) else np.array(c) for c in program.consts]
+    program = core.ClosedJaxpr(program.jaxpr, copies)
+    words = list(_describe(program))
+    if differentiable and any(name.encode() in words for name in _CUSTOM_RULES):
+        words += _describe(_with_gradient(program))
+    digest = hashlib.sha256(b"\0".join(words)).hexdigest()
+    return Traced(program, result, digest, _UNSEEN not in words)
+
+
+def _with_gradient(program: core.ClosedJaxpr) -> core.ClosedJaxpr:
+    def pull_back(*leaves: Any) -> Any:
+        outputs, transposed = jax.vjp(core.jaxpr_as_fun(program), *leaves)
+        return transposed(outputs)
+
+    shapes = (jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in program.in_avals)
+    return jax.make_jaxpr(pull_back)(*shapes)
+
+
+def _describe(value: Any) -> Iterator[bytes]:
+    """Words that spell out a jaxpr or one of its parameters, with no name or address in them."""
+    if isinstance(value, (core.Jaxpr, core.ClosedJaxpr)):
+        yield from _describe(tuple(getattr(value, "consts", ())))
+        yield from _describe_equations(value if isinstance(value, core.Jaxpr) else value.jaxpr)
+    elif isinstance(value, tuple | list):
+        yield b"%d items" % len(value)
+        for item in value:
+            yield from _describe(item)
+    elif isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        yield from _describe(jax.random.key_data(value))
+    elif hasattr(value, "__array__") and not isinstance(value, type):
+        array = np.asarray(value)
+        yield f"{array.dtype}{array.shape}".encode() + hashlib.sha256(array.tobytes()).digest()
+    else:
+        text = repr(sorted(map(repr, value)) if isinstance(value, frozenset) else value)
+        is_code = value is _UNSEEN or " at 0x" in text  # A function prints as its address.
+        yield _UNSEEN if is_code else text.encode()
+
+
+def _describe_equations(jaxpr: core.Jaxpr) -> Iterator[bytes]:
+    numbers: dict[Any, int] = {}
+
+    def variables(listed: Any) -> Iterator[bytes]:
+        for var in listed:
+            if isinstance(var, core.Literal):
+                yield str(var.aval).encode()
+                yield from _describe(np.asarray(var.val))
+            else:
+                yield f"{numbers.setdefault(var, len(numbers))}: {var.aval}".encode()
+
+    yield from variables([*jaxpr.constvars, *jaxpr.invars])
+    for equation in jaxpr.eqns:
+        yield equation.primitive.name.encode()
+        yield from _describe(sorted(_parameters(equation).items()))
+        yield from variables([*equation.invars, *equation.outvars])
+    yield b"gives"
+    yield from variables(jaxpr.outvars)
+
+
+def _parameters(equation: Any) -> dict[str, Any]:
+    """Those of an operation's parameters that decide what it gives."""
+    name, params = equation.primitive.name, dict(equation.params)
+    if name in _CUSTOM_RULES:  # The others are the rule for its gradient, which is traced apart.
+        return {"call_jaxpr": params["call_jaxpr"]}
+    if "callback" in name:
+        params["callback"] = _UNSEEN
+    if "impl" in params:  # A random number generator is a tuple of functions, and has a name.
+        params["impl"] = str(params["impl"])
+    # A function's name, and which values `jax.checkpoint` saves, change no result.
+    return {key: value for key, value in params.items() if key not in ("name", "policy")}
