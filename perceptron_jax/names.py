@@ -4,12 +4,15 @@ import os
 from pathlib import Path
 from typing import Any
 
-# How a run can end: the first of these that holds, up to `unfinished`. The rest say more of why.
+# How a run can end. A status's code is its position here, so a new one goes last.
 STATUSES = (
     *("diverged", "separated", "cycling", "collapsed", "converged", "unfinished"),
-    *("plateaued", "pruned"),
+    *("plateaued", "pruned", "dead"),
 )
-DIVERGED, SEPARATED, CYCLING, COLLAPSED, CONVERGED, UNFINISHED, PLATEAUED, PRUNED = range(8)
+DIVERGED, SEPARATED, CYCLING, COLLAPSED, CONVERGED, UNFINISHED, PLATEAUED, PRUNED, DEAD = range(9)
+# The runs that count as failed, and those that stopped before they could be judged at the end.
+FAILED = (DIVERGED, COLLAPSED, DEAD)
+CUT_SHORT = (DIVERGED, PRUNED)
 
 # The columns that every `runs.csv` starts with, and what each shows where it does not apply.
 COLUMNS: dict[str, Any] = {

@@ -7,7 +7,7 @@ import numpy as np
 
 from perceptron_jax.analysis.intervals import mean_interval
 from perceptron_jax.analysis.ranking import Ranking
-from perceptron_jax.names import COLLAPSED, DIVERGED, STATUSES
+from perceptron_jax.names import DIVERGED, FAILED, PRUNED, STATUSES
 
 if TYPE_CHECKING:
     from perceptron_jax.sweep.runs import Runs
@@ -52,14 +52,20 @@ def compare(
     records = []
     for best in ranking.order[places].tolist():
         ends, difference = status[family == family[best]], by_seed[best] - by_seed[leader]
-        has_spread = best != leader and (differ[best] or differ[leader])
+        # A difference that is only rounding, as between two orders of a sum, is none.
+        difference = np.where(np.abs(difference) <= 1e-12 * np.abs(by_seed[leader]), 0, difference)
+        # A pruned setting was measured at an earlier epoch, and cannot be set against the leader.
+        is_pruned = bool((status[best] == PRUNED).any())
+        has_spread = best != leader and (differ[best] or differ[leader]) and not is_pruned
         record = {
             **runs.setting(best),
             "score": float(by_seed[best].mean()),
             "interval": mean_interval(by_seed[best]) if differ[best] else None,
-            "failed": float(np.isin(ends, (DIVERGED, COLLAPSED)).mean()),
+            "failed": float(np.isin(ends, FAILED).mean()),
             "statuses": status_counts(ends),
-            "difference": float(difference.mean()),
+            "own_statuses": status_counts(status[best]),
+            "pruned": is_pruned,
+            "difference": None if is_pruned else float(difference.mean()),
             "difference_interval": mean_interval(difference) if has_spread else None,
             "rate_cautions": rate_cautions(settings, status, best),
         }
@@ -75,14 +81,16 @@ def first_arrival(curves: np.ndarray, epochs: np.ndarray, target: float) -> int 
     return int(median) if np.isfinite(median) else None
 
 
-def rate_cautions(settings: dict[str, np.ndarray], status: np.ndarray, winner: int) -> list[str]:
-    """Where the winner's rate lies among those tried: `lowest`, `highest`, `before_divergence`."""
+def rate_cautions(
+    settings: dict[str, np.ndarray], status: np.ndarray, winner: int, axis: str = "learning_rate"
+) -> list[str]:
+    """Where the winner's value lies among those tried: `lowest`, `highest`, `before_divergence`."""
     alike = np.ones(len(status), bool)
     for name, column in settings.items():
-        if name != "learning_rate" and column[winner] == column[winner]:
+        if name != axis and column[winner] == column[winner]:
             alike &= column == column[winner]
     rows = np.flatnonzero(alike)
-    rows = rows[np.argsort(settings["learning_rate"][rows])]
+    rows = rows[np.argsort(settings[axis][rows])]
     place = int(np.flatnonzero(rows == winner)[0])
     cautions = {
         "lowest": len(rows) > 1 and place == 0,

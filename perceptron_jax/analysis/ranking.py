@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from perceptron_jax.names import COLLAPSED, DIVERGED, METRICS, PRUNED, SEPARATED, STATUSES
+from perceptron_jax.names import DIVERGED, FAILED, METRICS, PRUNED, SEPARATED, STATUSES
 
 if TYPE_CHECKING:
     from perceptron_jax.sweep.runs import Runs
@@ -73,7 +73,8 @@ def held_out_blocks(block_error: np.ndarray, worst: np.ndarray, status: np.ndarr
 def default_metric(runs: "Runs") -> str:
     """What is shown unless another is asked for. Losses of several methods cannot be compared."""
     name = criterion(runs, None)[0]
-    return name.replace("loss", "score") if name in METRICS else name
+    has_one_loss = len(np.unique(runs.settings["method"])) == 1 and not runs.source.is_union
+    return name.replace("loss", "score") if name in METRICS and not has_one_loss else name
 
 
 def criterion(runs: "Runs", metric: str | None) -> tuple[str, int]:
@@ -106,7 +107,7 @@ def rank_runs(runs: "Runs", metric: str | None = None) -> Ranking:
     if metric is None and runs.source.scoring.rank_by == "loss" and merit is not None:
         # Only proper losses are on one scale, and a larger model must be clearly better.
         is_shown_only |= preference > preference.min()
-        merit = merit * np.where(sizes > sizes.min(), 1 + _CLEARLY, 1)
+        merit = merit - np.where(sizes > sizes.min(), _CLEARLY * np.abs(merit), 0)
     return rank(preference, sizes, ends, blocks, merit, is_shown_only & (metric is None))
 
 
@@ -158,13 +159,15 @@ def count_statuses(status: np.ndarray) -> np.ndarray:
 
 
 def tiers(counts: np.ndarray) -> np.ndarray:
-    """A setting that ever diverges ranks below all others, and one that mostly collapses next."""
+    """A setting that ever diverges ranks below all others, and one that mostly fails next."""
     diverged, total = counts[:, DIVERGED], counts.sum(1)
-    return np.select([diverged == total, diverged > 0, 2 * counts[:, COLLAPSED] > total], [3, 2, 1])
+    return np.select(
+        [diverged == total, diverged > 0, 2 * counts[:, FAILED].sum(1) > total], [3, 2, 1]
+    )
 
 
 def best_run(status: np.ndarray, score: np.ndarray, loss: np.ndarray) -> int | None:
     """Which of one setting's seeds to keep, judged on training rows; None if all diverged."""
-    keys = loss, status != SEPARATED, -score, status == COLLAPSED, status == DIVERGED
+    keys = loss, status != SEPARATED, -score, np.isin(status, FAILED), status == DIVERGED
     best = np.lexsort(keys)[0]
     return None if status[best] == DIVERGED else int(best)

@@ -51,7 +51,8 @@ The grid (comma lists; numbers also as log:LOW:HIGH:COUNT; CODE is file.py:name 
   --init_scale=NUMBERS     factors on the starting weights
   --momentum=NUMBERS       for the momentum and nesterov optimizers (default: 0.9)
   --weight_decay=NUMBERS   for any optimizer (default: 1e-4 for adamw, 1e-3 for lion, else 0)
-  --set=NAME=VALUES        any other parameter of the optimizer or your CODE. It may be repeated
+  --set=NAME=VALUES        any other parameter of the optimizer or your CODE, or with OWNER__NAME
+                           of one part alone, such as adam__b1. It may be repeated
 """
 STYLE = f"  --style={'|'.join(STYLES)}  [default: neurips]"
 MACHINE = """\
@@ -106,7 +107,8 @@ Measuring:
   --metrics=NAMES          {code.names_in("metrics", "METRICS")} (or top-k for any k), or CODE
   --probes=NAMES           {code.names_in("probes", "PROBES")}, or CODE
   --rank_by=NAME           what chooses the winner: score, loss, or one of --metrics; -NAME
-                           minimises (default: loss in the default sweep, else score)
+                           minimises (default: score; but loss in the default sweep, and for a
+                           regression under one loss of your own)
 
 Output:
   --[no]figures            draw the figures [default: true]

@@ -131,7 +131,6 @@ def _textbook(values: Values, rows: Rows, by_hand: bool) -> Values:
         "order": "shuffle",
         "keep_weights": "last",
         "parametrisation": "glorot",
-        "rank_by": "score",
         "seeds": 1 if is_exact else 16 if rows.is_toy else 3,
         "epochs": defaults.textbook_epochs(rows.length),
     }

@@ -22,8 +22,14 @@ NEVER_HELD_OUT, TEST = -1, -2
 class Split(NamedTuple):
     """Which rows each fold trains on, and holds out. Short folds are padded at the end.
 
-    `held_rows` is padded with -1. `trains` marks the training rows too, where a fold trains on
-    fewer than it may.
+    Where each seed draws its own training rows, the engine has a copy of every fold for each seed,
+    and counts those copies as folds.
+
+    Attributes:
+        held_rows: padded with -1.
+        trains: marks the training rows too, where a fold trains on fewer than it may.
+        original: with `trains`, the fold in `fold_of_row` that each is a copy of.
+        knows: which classes each fold trains on, if some fold holds out a class that it lacks.
     """
 
     train_rows: Int[Array, "folds longest"]
@@ -31,6 +37,8 @@ class Split(NamedTuple):
     held_rows: Int[Array, "folds most"]
     fold_of_row: Int[Array, " rows"]
     trains: Bool[Array, "folds rows"] | None
+    original: Int[Array, " folds"] | None
+    knows: Bool[Array, "folds classes"] | None
 
 
 class FoldScaling(NamedTuple):
@@ -93,6 +101,14 @@ class Data:
         """The most rows that a fold trains on."""
         return self.rows if self.split is None else self.split.train_rows.shape[1]
 
+    def first_fold(self) -> "Data":
+        """The same rows with one fold alone, whose shapes are the same for any number of seeds."""
+        tables = {name: getattr(self, name) for name in ("weight_scale", "split", "scaling")}
+        first = jax.tree.map(lambda table: table[:1], tables)
+        if self.split is not None:
+            first["split"] = first["split"]._replace(fold_of_row=self.split.fold_of_row)
+        return dataclasses.replace(self, **first)
+
 
 class Stream(NamedTuple):
     """What decides the batches that a run sees."""
@@ -109,6 +125,7 @@ class Reader(NamedTuple):
     train_count: Array
     weight_scale: Array | None
     scaling: FoldScaling | None
+    knows: Bool[Array, " classes"] | None
 
 
 class Slab(NamedTuple):
@@ -128,9 +145,10 @@ def in_split(split: str, fold_of_row: Any, fold: Any) -> Any:
 
 
 def open_reader(data: Data, stream: Stream) -> Reader:
-    tables = (data.split and data.split.train_count, data.weight_scale, data.scaling)
-    count, weight_scale, scaling = jax.tree.map(lambda table: _take(table, stream.fold), tables)
-    return Reader(stream, jnp.int32(data.rows) if count is None else count, weight_scale, scaling)
+    split = data.split
+    tables = (split and split.train_count, data.weight_scale, data.scaling, split and split.knows)
+    count, *others = jax.tree.map(lambda table: _take(table, stream.fold), tables)
+    return Reader(stream, jnp.int32(data.rows) if count is None else count, *others)
 
 
 def gather(data: Data, reader: Reader, places: Int[Array, "steps size"], real: Array) -> Batch:
@@ -180,7 +198,8 @@ def slab(data: Data, reader: Reader, index: Array, size: int) -> Slab:
     if data.split is None:
         return Slab(x, y, (weight,), None)
     fold = cut(data.split.fold_of_row)
-    members = [in_split(name, fold, stream.fold) for name in data.splits]
+    own = stream.fold if data.split.original is None else _take(data.split.original, stream.fold)
+    members = [in_split(name, fold, own) for name in data.splits]
     if data.split.trains is not None:
         members[0] = cut(_take(data.split.trains, stream.fold))
     weights = tuple(jnp.where(member, weight, 0) for member in members)

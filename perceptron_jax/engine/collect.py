@@ -82,9 +82,8 @@ class Collector:
         cross_fit: Any,
     ) -> Outcome:
         problem, learner, data = self._problem, self._config.learner, self._problem.data
-        dataset, fold, method = (
-            self._grid.index_on(axis, numbers) for axis in ("dataset", "fold", "method")
-        )
+        dataset, method = (self._grid.index_on(axis, numbers) for axis in ("dataset", "method"))
+        fold = self._grid.fold_of(numbers)
         sums = dict(zip(measure.sum_names(self._config, data), history.sums.T, strict=True))
         # The error of the trivial model: all rows wrong, or the mean predicted.
         total = worst = problem.total_weight[fold].T
@@ -96,16 +95,21 @@ class Collector:
             state,
             {name: curve[0] for name, curve in sums.items()},
             {name: curve[-1] for name, curve in sums.items()},
-            worst[0],
+            np.broadcast_to(problem.guess_error, self._sets)[dataset, fold],
+            not problem.classes,
             (collapses[method] > 0) & (not learner.is_trick),
             self._inseparable[dataset, fold] & learner.is_trick,
         )
 
         unit, means = 1 / problem.target_scale[fold], {}
-        for split, weight, baseline in zip(data.splits, total, worst, strict=True):
+        # A fold that saw none of its held-out classes has a loss of 0 there, for every setting.
+        judged = np.maximum(problem.loss_weight[fold].T, np.finfo(float).tiny)
+        for split, weight, loss_weight, baseline in zip(
+            data.splits, total, judged, worst, strict=True
+        ):
             own = {name: curve for name, curve in sums.items() if name.startswith(f"{split}_")}
             loss, error = own.pop(f"{split}_loss"), own.pop(f"{split}_error")
-            means[f"{split}_loss"] = loss * (unit ** degree[method] / weight)
+            means[f"{split}_loss"] = loss * unit ** degree[method] / loss_weight
             means[f"{split}_score"] = np.where(baseline > 0, (baseline - error) / baseline, np.nan)
             means |= {name: curve / weight for name, curve in own.items()}
         recorded = {name: curve.T for name, curve in means.items()} | history.probes
@@ -115,7 +119,7 @@ class Collector:
         if block_error is not None:
             loss = final["val_loss"]
             if cross_fit is not None:
-                loss = cross_fit.loss.sum(1) * (unit ** degree[method] / total[1])
+                loss = cross_fit.loss.sum(1) * unit ** degree[method] / judged[1]
                 block_error = cross_fit.error
             weight_scale = 1 if data.weight_scale is None else data.weight_scale[fold]
             factor = (unit**2 / weight_scale)[:, None]

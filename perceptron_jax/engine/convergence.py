@@ -9,6 +9,16 @@ import numpy as np
 from jax import Array
 
 from perceptron_jax.core.params import Params, trainable
+from perceptron_jax.engine.measure import SPREAD
+from perceptron_jax.names import (
+    COLLAPSED,
+    CONVERGED,
+    CYCLING,
+    DEAD,
+    DIVERGED,
+    SEPARATED,
+    UNFINISHED,
+)
 
 # A run is stationary when no component of its gradient exceeds this share of its usual size.
 FLAT = 1e-4
@@ -21,6 +31,10 @@ EXPLODED = 1e8
 STREAK = 4
 # A regression has diverged if it ends with this many times the error of its start and of the mean.
 FAR_BEHIND = 10
+# A run is at chance while it has this share of the training error of guessing, or more.
+AT_CHANCE = 0.9
+# Scores count as constant if they differ from row to row by less than this share of their size.
+CONSTANT = 1e-5
 
 
 class ConvergenceState(NamedTuple):
@@ -104,7 +118,8 @@ def classify(
     state: ConvergenceState,
     first: Mapping[str, np.ndarray],
     last: Mapping[str, np.ndarray],
-    baseline_error: Any,
+    guess_error: Any,
+    is_regression: bool,
     can_collapse: Any,
     must_cycle: Any,
 ) -> np.ndarray:
@@ -114,26 +129,37 @@ def classify(
         state: at the end of training.
         first: the sums at the start; needed only in regression, and where `can_collapse`.
         last: the sums on the final weights.
-        baseline_error: the training error of predicting the mean, or of getting every class wrong.
+        guess_error: the training error of always giving the commonest class, or the mean.
+        is_regression: the error is then a sum of squares, which has no bound.
         can_collapse: true of runs on the perceptron loss.
         must_cycle: true of the trick on training rows that were proved inseparable.
     """
     with np.errstate(all="ignore"):
-        loss_ratio = last["train_loss"] / last["zero_score_loss"]
-        steady = (state.streak >= STREAK) & (loss_ratio > 1)
-        erratic = (state.update_norm > 1e3 * state.first_update_norm) & (loss_ratio > 1e3)
-        behind = last["train_error"] > FAR_BEHIND * np.maximum(first["train_error"], baseline_error)
+        # The user's own loss may be negative, so losses are compared by their difference.
+        excess, usual = (
+            last["train_loss"] - last["zero_score_loss"],
+            np.abs(last["zero_score_loss"]),
+        )
+        steady = (state.streak >= STREAK) & (excess > 0)
+        erratic = (state.update_norm > 1e3 * state.first_update_norm) & (excess > 1e3 * usual)
+        # A loss may rightly lead far from the least squared error, as one on logits does.
+        behind = last["train_error"] > FAR_BEHIND * np.maximum(first["train_error"], guess_error)
+        behind &= is_regression & (guess_error > 0) & (last["train_loss"] > first["train_loss"])
+        is_constant = last.get(SPREAD, np.inf) <= CONSTANT * last["score_size"]
+        is_dead = ((excess > usual) & (usual > 0)) | is_constant
+        is_dead &= (last["train_error"] >= AT_CHANCE * guess_error) & (guess_error > 0)
         overflowed = has_exploded(state) | ~np.isfinite(last["train_loss"] + last["score_size"])
         # The perceptron loss is the scores' size times a scale-free measure of the errors.
         # Ask which of the two did more to bring it down.
         shrinkage = last["score_size"] / first["score_size"]
         learning = last["train_loss"] / first["train_loss"] / shrinkage
         shrank = (last["score_size"] == 0) | ((shrinkage < 0.5) & (shrinkage < learning))
-    tests = [
-        overflowed | steady | erratic | (behind & (baseline_error > 0)),
-        last["margin_violations"] == 0,
-        must_cycle,
-        can_collapse & shrank,
-        state.stationary,
-    ]
-    return np.select(np.broadcast_arrays(*tests), range(len(tests)), len(tests)).astype(np.int8)
+    tests = {
+        DIVERGED: overflowed | steady | erratic | behind,
+        SEPARATED: last["margin_violations"] == 0,
+        CYCLING: must_cycle,
+        COLLAPSED: can_collapse & shrank,
+        DEAD: is_dead,
+        CONVERGED: state.stationary,
+    }
+    return np.select(np.broadcast_arrays(*tests.values()), list(tests), UNFINISHED).astype(np.int8)

@@ -19,11 +19,13 @@ class Grid:
         axes: the traced settings, then those of `dataset`, `seed` and `fold` that apply.
         seed_sets_batches: seeds see different rows or random keys, so each needs a stream.
         seeds_differ: they do that, or they start from different weights.
+        seed_sets_rows: each seed has its own training rows, and so its own copy of each fold.
     """
 
     axes: dict[str, np.ndarray]
     seed_sets_batches: bool
     seeds_differ: bool = True
+    seed_sets_rows: bool = False
 
     @property
     def distinct(self) -> "Grid":
@@ -59,6 +61,10 @@ class Grid:
         place = list(self.axes).index(axis)
         return runs // math.prod(self.shape[place + 1 :]) % self.shape[place]
 
+    def fold_of(self, runs: np.ndarray) -> np.ndarray:
+        """The numbered runs' places among the folds of the data."""
+        return self._fold(self.index_on("seed", runs), self.index_on("fold", runs))
+
     def cut(
         self, layout: Layout, tiles: np.ndarray, dtype: str, members: np.ndarray | None = None
     ) -> tuple[RunInputs, np.ndarray]:
@@ -85,9 +91,13 @@ class Grid:
             values["method"] = places["method"]
         seed = values.pop("seed").astype(np.uint32)
         dataset, fold = (values.pop(name, zero).astype(np.int32) for name in ("dataset", "fold"))
+        fold = self._fold(places["seed"], fold)
         rows_seed: Any = seed if self.seed_sets_batches else zero
         settings = {name: value.astype(dtype) for name, value in values.items()}
         return RunInputs(Stream(dataset, fold, rows_seed), seed, settings), np.where(real, run, -1)
+
+    def _fold(self, seed: np.ndarray, fold: Any) -> Any:
+        return seed.astype(np.int32) * len(self.axes["fold"]) + fold if self.seed_sets_rows else fold
 
     @property
     def _stream_axes(self) -> list[str]:

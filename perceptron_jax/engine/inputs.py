@@ -16,6 +16,9 @@ class Problem(NamedTuple):
         classes: how many there are, or 0 in regression.
         grad_scale: the size of an ordinary gradient, which is small if a feature is.
         total_weight: of the rows, as [folds, splits].
+        loss_weight: the same, without the held-out rows of classes that their fold never saw.
+        guess_error: the training error of always giving the commonest class or the mean, as
+            [data sets, folds].
         target_shift: each fold sees `(y - target_shift) * target_scale`; as [folds, *targets].
         variance: of the target that each fold sees, as [data sets, folds, splits]; R² needs it.
     """
@@ -25,6 +28,8 @@ class Problem(NamedTuple):
     datasets: int | None
     grad_scale: float
     total_weight: np.ndarray
+    loss_weight: np.ndarray
+    guess_error: np.ndarray
     target_shift: np.ndarray
     target_scale: np.ndarray
     variance: np.ndarray | None
@@ -62,7 +67,8 @@ def arrange(
         stacked: whether `x`, and whether `y`, has a leading axis of data sets.
         weights: a positive one for each row.
         folds: the fold that holds out each row, from 0; or `NEVER_HELD_OUT`, or `TEST`.
-        training: a mask of each fold's training rows, if those are fewer than it may use.
+        training: a mask of each fold's training rows, if those are fewer than it may use. There
+            may be one for each seed and fold, with the folds changing fastest.
         scalings: each fold's `fill`, `shift` and `scale`. With them `x` may hold NaN for gaps.
         scale_target: standardise a regression target too, by each fold's training rows. The
             numbers of a vector target share one scale, so that none gains weight in the loss.
@@ -70,7 +76,7 @@ def arrange(
     """
     rows = x.shape[stacked[0]]
     datasets = next((len(array) for array, has in zip((x, y), stacked, strict=True) if has), None)
-    split = None if folds is None else _split_rows(folds, training)
+    split: Any = None if folds is None else _split_rows(folds, training)
     present = {"train": True, "val": False, "test": False}
     if folds is not None:
         present |= {"val": folds.max() >= 0, "test": folds.min() == TEST}
@@ -82,12 +88,23 @@ def arrange(
         if folds is None:
             return [row_weights]
         first = training[fold] if training else in_split("train", folds, fold)
-        return [
-            row_weights * own for own in (first, *(in_split(s, folds, fold) for s in splits[1:]))
-        ]
+        others = (
+            in_split(name, folds, split.original[fold] if training else fold) for name in splits[1:]
+        )
+        return [row_weights * own for own in (first, *others)]
 
     totals = np.array([[weight.sum() for weight in by_split(fold)] for fold in range(count)])
     weight_scale = np.array(rows if split is None else split.train_count) / totals[:, 0]
+    loss_weight = totals.copy()
+    if classes:
+        # The weight of each class, as [folds, training and held-out rows, data sets, classes].
+        by_class = np.array(
+            [[_class_weights(y, classes, w) for w in by_split(fold)[:2]] for fold in range(count)]
+        )
+        guess_error, knows = totals[:, 0] - by_class[:, 0].max(2).T, by_class[:, 0, 0] > 0
+        if "val" in splits and not stacked[1] and by_class[:, 1, 0][~knows].any():
+            split = split._replace(knows=knows)
+            loss_weight[:, 1] = (by_class[:, 1, 0] * knows).sum(1)
 
     targets = y.shape[1 + stacked[1] :]
     offset, shift, scale, variance = 0.0, np.zeros((count, *targets)), np.ones(count), None
@@ -100,6 +117,7 @@ def arrange(
             spread = variance[0, :, 0] / shift[0].size
             scale = np.where(spread > 0, spread, 1) ** -0.5
             offset, variance = shift[0], variance * scale[:, None] ** 2
+        guess_error = totals[:, 0] * variance[..., 0]
     # A large offset goes before the target is rounded to the working precision.
     y = y.astype(np.int32, copy=False) if classes else (y - offset).astype(dtype)
     scaling: Any = None
@@ -121,8 +139,12 @@ def arrange(
     )
     deviation = 1 if variance is None else variance[..., 0].max() ** 0.5 or 1
     grad_scale = _smallest_feature(data) * deviation
-    totals = totals * weight_scale[:, None]
-    return Problem(data, classes, datasets, grad_scale, totals, shift, scale, variance)
+    sums = (
+        totals * weight_scale[:, None],
+        loss_weight * weight_scale[:, None],
+        guess_error * weight_scale,
+    )
+    return Problem(data, classes, datasets, grad_scale, *sums, shift, scale, variance)
 
 
 def training_rows(data: Data) -> list[np.ndarray]:
@@ -140,9 +162,10 @@ def _split_rows(fold_of_row: np.ndarray, training: Sequence[np.ndarray] | None) 
     if not counts.all():
         raise UsageError("A fold holds out every row, which leaves it none to train on.")
     held = [in_split("val", fold_of_row, fold) for fold in folds]
-    marks = np.array(training) if training else None
-    indices = _padded(trains, 0), counts, _padded(held, -1)
-    arrays: tuple[Any, ...] = (*indices, fold_of_row.astype(np.int32), marks)
+    original = np.arange(len(trains), dtype=np.int32) % len(folds)
+    marks = (np.array(training), original) if training else (None, None)
+    indices = _padded(trains, 0), counts, _padded(held, -1)[original]
+    arrays: tuple[Any, ...] = (*indices, fold_of_row.astype(np.int32), *marks, None)
     return Split(*arrays)
 
 
@@ -153,6 +176,14 @@ def _padded(masks: Sequence[np.ndarray], padding: int) -> np.ndarray:
     for row, mask in zip(found, masks, strict=True):
         row[: np.count_nonzero(mask)] = np.flatnonzero(mask)
     return found
+
+
+def _class_weights(y: np.ndarray, classes: int, weights: np.ndarray) -> np.ndarray:
+    """The total weight of each class in each data set of `y`, as [data sets, classes]."""
+    y = y.reshape(-1, len(weights))
+    cells = y + classes * np.arange(len(y))[:, None]
+    totals = np.bincount(cells.ravel(), np.tile(weights, len(y)), classes * len(y))
+    return totals.reshape(-1, classes)
 
 
 def _moments(y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

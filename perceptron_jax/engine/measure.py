@@ -26,6 +26,8 @@ from perceptron_jax.errors import UsageError, naming
 # Sums over the training rows from which a status is told: the rows whose margin is not strictly
 # positive, the loss of a model whose every score is zero, and the scores' absolute values.
 _EVIDENCE = ("margin_violations", "zero_score_loss", "score_size")
+# How much the scores' size differs from row to row. It is 0 once a network's units have all died.
+SPREAD = "score_spread"
 # The held-out loss in the even bootstrap blocks, and in the odd ones.
 HALVES = ("even_loss", "odd_loss")
 
@@ -38,7 +40,12 @@ def mean_names(config: StaticConfig, data: Data) -> list[str]:
 
 def sum_names(config: StaticConfig, data: Data) -> list[str]:
     """The entries of `weighted_sums`. As one array they make fewer kernels to compile."""
-    return [*_EVIDENCE, *mean_names(config, data), *HALVES * config.cross_fits]
+    return [
+        *_EVIDENCE,
+        *mean_names(config, data),
+        *HALVES * config.cross_fits,
+        *[SPREAD] * _is_network(config),
+    ]
 
 
 def weighted_sums(
@@ -59,14 +66,21 @@ def weighted_sums(
 
     evidence, values = vmap_rows(example)(rows.x, rows.y)
     terms = [_weighted(value, rows.weights[0]) for value in evidence]
-    terms += [_weighted(value, weight) for weight in rows.weights for value in values]
+    # A class that a fold never saw has an unbounded loss, under which the weakest model would win.
+    loss_weights = list(rows.weights)
+    if reader.knows is not None:
+        loss_weights[1] *= reader.knows[rows.y]
+    for weight, loss_weight in zip(rows.weights, loss_weights, strict=True):
+        terms += [_weighted(values[0], loss_weight), *(_weighted(v, weight) for v in values[1:])]
     by_block = None
     if rows.block is not None:
         held_out_error = _weighted(values[1], rows.weights[1])
         by_block = jax.ops.segment_sum(held_out_error, rows.block, config.bootstrap_blocks)
         if config.cross_fits:
-            halves = (rows.weights[1] * (rows.block % 2 == half) for half in (0, 1))
+            halves = (loss_weights[1] * (rows.block % 2 == half) for half in (0, 1))
             terms += [_weighted(values[0], weight) for weight in halves]
+    if _is_network(config):
+        terms.append(_weighted(jnp.abs(evidence[2] - evidence[2][:1]), rows.weights[0]))
     return jnp.stack([term.sum() for term in terms]), by_block
 
 
@@ -128,7 +142,9 @@ def with_observers(config: StaticConfig, data: Data) -> StaticConfig:
     settings, observers = dict.fromkeys(("method", *learner.traced_settings), number), {}
     for name, alone in each.items():
         with precision(data.dtype), naming(f"The {name}"):
-            observers[name] = trace(functools.partial(observe, alone), data, settings, np.int32(0))
+            observers[name] = trace(
+                functools.partial(observe, alone), data.first_fold(), settings, np.int32(0)
+            )
     return dataclasses.replace(config, observers=tuple(observers.items()))
 
 
@@ -142,6 +158,11 @@ def _over_slabs(function: Callable[[Array], Any], count: int) -> Any:
     if count == 1:
         return jax.tree.map(lambda array: array[None], function(jnp.int32(0)))
     return jax.lax.map(jax.checkpoint(function), jnp.arange(count, dtype=jnp.int32))
+
+
+def _is_network(config: StaticConfig) -> bool:
+    """A single layer may rightly give every row one score, as it does on XOR."""
+    return sum(leaf.ndim > 1 for leaf in jax.tree.leaves(config.learner.params)) > 1
 
 
 def _error(learner: Learner, scores: Float[Array, " outputs"], y: Array) -> Array:

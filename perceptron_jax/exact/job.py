@@ -41,7 +41,7 @@ class ExactJob:
     """A grid of penalties, data sets and folds. Making one compiles nothing."""
 
     def __init__(self, request: Request) -> None:
-        """The epochs and the seeds have no effect."""
+        """The epochs have no effect, and a seed has none but on the rows that it draws."""
         config, data, exact = request.config, request.problem.data, option("optimizer", "exact")
         learner = config.learner
         if not isinstance(learner.model, Perceptron) or learner.model.hidden:
@@ -50,7 +50,8 @@ class ExactJob:
             raise UsageError(
                 f"{exact} solves the losses {', '.join(SOLVABLE)}. Others need another optimizer."
             )
-        grid = dataclasses.replace(request.grid, seed_sets_batches=False, seeds_differ=False)
+        differ = request.grid.seed_sets_rows
+        grid = dataclasses.replace(request.grid, seed_sets_batches=differ, seeds_differ=differ)
         self.request = request = dataclasses.replace(request, grid=grid)
         grid, sizes, devices = grid.distinct, request.sizes, request.devices
         self.run_bytes = request.result_bytes(len(request.shown) + 1)

@@ -25,6 +25,8 @@ class Comparison:
         records: a dict for each: its settings; `score`, the mean of the metric over seeds, and its
             `interval`; the `difference` from the leader and its `difference_interval`; the share
             of runs that `failed`; and whether its rate is `at_edge` of those tried.
+            `own_statuses` counts how the runs of that very setting ended. If it was `pruned`, its
+            score is from an earlier epoch, and it has no difference.
         caption: says what the table shows.
     """
 
@@ -82,13 +84,16 @@ def compare(runs: "Runs", keys: list[str], metric: str | None) -> Comparison:
         cells = [verdict.number(record[name]) + marks.get(name, "") for name in (*keys, *tuned)]
         score = _with_interval(record["score"], record["interval"], "")
         gap = _with_interval(record["difference"], record["difference_interval"], "+")
+        score += verdict.mishaps(record["own_statuses"])
         rows.append([*cells, score, gap if place else "leader", f"{record['failed']:.0%}"])
     seeds = len(runs.repeats["seed"])
     caption = (
         f"Each at its best setting by {quantity(runs, chooser)}, which is not corrected for that "
         f"search. Means over {seeds:,} seed{'s' * (seeds > 1)} ± a 95% interval; differences are "
-        "paired by seed. Failed runs diverged or collapsed, at any setting."
+        f"paired by seed. {_seeds_vary(runs)} {verdict.FAILED_KEY}"
     )
+    if any(record["pruned"] for record in records):
+        caption += " A pruned setting is shown where it stopped, and is not set against the leader."
     if any(record["at_edge"] for record in records):
         caption += f" {_EDGE} The best rate is at the edge of the grid."
     best = [f"best {name.removeprefix('learning_')}" for name in tuned]
@@ -112,10 +117,19 @@ def leaderboard(runs: "Runs", most: int = 10) -> str:
     return text.html_table([*names, score, "status"], rows, repr(runs))
 
 
-def _with_interval(mean: float, interval: Any, sign: str) -> str:
+def _seeds_vary(runs: "Runs") -> str:
+    if "train_size" in runs.settings:
+        return "A seed sets the training rows, the start and the row order."
+    return "A seed sets the start and the row order, so the interval is for these rows alone."
+
+
+def _with_interval(mean: float | None, interval: Any, sign: str) -> str:
     """Four decimals, or three significant digits for a number that they would not suit."""
-    if not np.isfinite(mean):
+    if mean is None or not np.isfinite(mean):
         return "–"
-    form = ".4f" if mean == 0 or (1e-4 if sign else 1e-3) <= abs(mean) < 1e4 else ".3g"
-    reach = "" if interval is None else f" ± {(interval[1] - interval[0]) / 2:{form}}"
-    return f"{mean:{sign}z{form}}{reach}"
+    reach = 0 if interval is None else (interval[1] - interval[0]) / 2
+    size = max(abs(mean), reach)  # Digits far below the interval's would say nothing.
+    form = ".4f" if size == 0 or (1e-4 if sign else 1e-3) <= size < 1e4 else ".3g"
+    text = f"{mean:z{form}}"
+    signed = f"{mean:{sign}{form}}" if float(text) else text
+    return signed if interval is None else f"{signed} ± {reach:{form}}"

@@ -15,6 +15,9 @@ from numpy.typing import ArrayLike, NDArray
 # Control characters, line separators, overrides of the writing direction, and lone surrogates.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?|inf)", re.ASCII)
+# A number and then a word, as in "-5 to 0", with no sign that a call or a reference needs. A
+# spreadsheet cannot read it as a formula.
+_QUANTITY = re.compile(r"[+-]\d[\d.,]*(?:%|(?![eE][+-]?\d) ?(?:[^\W\d]|[°%–])[\w .,°%/<>–+-]*)")
 
 # An underscore inside a word is no emphasis, so `learning_rate` stays readable in the source.
 _MARKDOWN_INLINE = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])")
@@ -79,10 +82,10 @@ def latex(text: str) -> str:
 def spreadsheet(text: str) -> str:
     """`text` behind an apostrophe if a spreadsheet would run it as a formula.
 
-    Numbers such as `-1`, and the labels `+` and `-`, are harmless and stay as they are.
+    Numbers such as `-1`, labels such as `-5 to 0`, and `+` and `-` cannot run and stay as they are.
     """
     bare = text.strip()
-    harmless = bare in ("+", "-") or _NUMBER.fullmatch(bare)
+    harmless = bare in ("+", "-") or _NUMBER.fullmatch(bare) or _QUANTITY.fullmatch(bare)
     return "'" + text if bare.startswith(("=", "@", "+", "-")) and not harmless else text
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from perceptron_jax.errors import option
+from perceptron_jax.names import FAILED, PRUNED, STATUSES
 
 Summary = dict[str, Any]
 Table = tuple[list[str], list[list[str]]]
@@ -16,11 +17,18 @@ MEANINGS = {
     "unfinished": "still moving at the last epoch, as minibatches at a constant rate usually are",
     "plateaued": "still moving, but its held-out loss had stopped improving",
     "pruned": "stopped early, because other settings were ahead on held-out rows",
+    "dead": "at chance, with twice the loss of guessing or with units that no longer respond",
 }
+FAILED_KEY = "Failed runs diverged, collapsed or died, at any setting."
+_MISHAPS = {STATUSES[code] for code in (*FAILED, PRUNED)}
 _CAUTIONS = {
     "lowest": "The best rate is the lowest tried, at the grid's edge: try lower ones.",
     "highest": "The best rate is the highest tried, at the grid's edge: try higher ones.",
     "before_divergence": "The best rate is next to divergence: runs diverged at the next one up.",
+}
+_PENALTY_CAUTIONS = {
+    "lowest": "The best l2 is the lowest tried, at the grid's edge: try lower ones.",
+    "highest": "The best l2 is the highest tried, at the grid's edge: try higher ones.",
 }
 
 
@@ -48,12 +56,17 @@ def family_table(summary: Summary) -> Table:
     header = [*axes, "best rate", "score", "against leader", "steps", "failed"]
     rows = []
     for place, record in enumerate(summary["families"]):
-        gap = f"{record['difference']:+z.3f}" if place else "leader"
+        gap = "–" if record["difference"] is None else f"{record['difference']:+z.3f}"
+        gap = gap if place else "leader"
         if interval := record["difference_interval"]:
             gap += f" ± {(interval[1] - interval[0]) / 2:.3f}"
         steps = record["steps_to_target"]
         row = [number(record[name] or None) for name in (*axes, "learning_rate")]
-        row += [_score(record["score"], 4), gap, "–" if steps is None else str(steps)]
+        row += [
+            _score(record["score"], 4) + mishaps(record["own_statuses"]),
+            gap,
+            "–" if steps is None else str(steps),
+        ]
         rows.append([*row, f"{record['failed']:.0%}", statuses(record["statuses"], most=2)])
     return [*header, "commonest status"], rows
 
@@ -68,8 +81,7 @@ def family_key(summary: Summary) -> str:
     return (
         "Each family is shown at its best setting. The difference is paired by seed, ± a 95% "
         "interval over seeds on these rows. Steps are those to a recorded score of "
-        f"{summary['sweep']['target_score']:.3f} (median over seeds). Failed runs diverged or "
-        "collapsed, at any setting."
+        f"{summary['sweep']['target_score']:.3f} (median over seeds). {FAILED_KEY}"
     )
 
 
@@ -137,7 +149,8 @@ def _winner(summary: Summary) -> list[str]:
     if (rivals := best["rivals"]) and not sweep.get("is_union"):
         others = "1 other setting" if rivals == 1 else f"{rivals:,} other settings"
         lines.append(f"The top settings cannot be told apart: {others} did as well, within noise.")
-    return lines + [_CAUTIONS[caution] for caution in best["rate_cautions"]]
+    lines += [_CAUTIONS[caution] for caution in best["rate_cautions"]]
+    return lines + [_PENALTY_CAUTIONS[edge] for edge in best.get("penalty_cautions", ())]
 
 
 def _describe(best: Summary, sweep: Summary) -> str:
@@ -292,7 +305,23 @@ def statuses(counts: dict[str, int], most: int = 3) -> str:
     total = sum(counts.values())
     if len(counts) == 1:
         return next(iter(counts))
-    return ", ".join(f"{count / total:.0%} {name}" for name, count in list(counts.items())[:most])
+    shown = [name for place, name in enumerate(counts) if place < most or name in _MISHAPS]
+    return ", ".join(f"{_share(counts[name] / total)} {name}" for name in shown)
+
+
+def mishaps(counts: dict[str, int]) -> str:
+    """A mark for a score, such as " (25% diverged)", if any of its runs failed or were pruned."""
+    total = sum(counts.values())
+    marks = [
+        name if count == total else f"{_share(count / total)} {name}"
+        for name, count in counts.items()
+        if name in _MISHAPS
+    ]
+    return f" ({', '.join(marks)})" if marks else ""
+
+
+def _share(share: float) -> str:
+    return "<1%" if share < 0.005 else f"{share:.0%}"
 
 
 def _score(value: float, digits: int = 3) -> str:

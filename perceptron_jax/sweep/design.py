@@ -107,10 +107,21 @@ class Design:
             return None
         return blocks.worst_by_block(*self.held_rows(), self.held_out)
 
+    def seed_sets_rows(self, train_size: int | None) -> bool:
+        """Whether a run sees only some of its fold's training rows, which its seed then draws."""
+        if train_size is None:
+            return False
+        folds = self.fold_of_row
+        held = 0 if folds is None else np.bincount(folds[folds >= 0]).min()
+        return bool(train_size < len(self.dataset.source_rows) - held)
+
     def arrange(
         self, train_size: int | None, scale: str
     ) -> tuple[inputs.Problem, list[Preprocessing]]:
-        """The engine's view of the rows, and each fold's preprocessing."""
+        """The engine's view of the rows, and the preprocessing of each fold.
+
+        If the `seed_sets_rows`, there is a copy of the folds for each seed in turn.
+        """
         dataset, test, options = self.dataset, self.examples.test, self.options
         stacked, rows = self.examples.stacked, len(dataset.source_rows)
         fold_of_row, block_of_row, weights = self.fold_of_row, None, self.weights
@@ -122,7 +133,8 @@ class Design:
         training = None
         if fold_of_row is not None:
             training = [in_split("train", fold_of_row, fold) for fold in range(self.folds)]
-            training = [_first(own, train_size) for own in training] if train_size else training
+            if train_size:
+                training = self._drawn_by_seed(training, train_size)
 
         scalings, standardise = None, scale != "none"
         if standardise or self.examples.is_table or self.is_dealt:
@@ -148,9 +160,20 @@ class Design:
             scale_target=standardise,
             blocks=block_of_row,
         )
-        features: list[Any] = [*scalings] if scalings else [None] * self.folds
+        features: list[Any] = [*scalings] if scalings else [None] * problem.folds
         each = zip(features, problem.target_shift, problem.target_scale, strict=True)
         return problem, [Preprocessing(own, shift, float(factor)) for own, shift, factor in each]
+
+    def _drawn_by_seed(self, training: list[np.ndarray], count: int) -> list[np.ndarray]:
+        seeds = self.options.seed_values()[: None if self.seed_sets_rows(count) else 1]
+        if len(seeds) * len(training) * len(training[0]) > _MOST_FOLD_ROWS:
+            raise UsageError(
+                f"With train_size each seed has its own rows, and the limit is {_MOST_FOLD_ROWS:,} "
+                f"for seeds × folds × rows. Use fewer {option('seeds')}."
+            )
+        # Data sets with labels of their own share one draw, which cannot suit all their classes.
+        labels = self.dataset.y if self.dataset.classes and not self.examples.stacked[1] else None
+        return [_drawn(rows, count, seed, labels) for seed in seeds for rows in training]
 
 
 def _scalings(
@@ -171,12 +194,24 @@ def _needs_mending(scalings: list[data.Scaling], *datasets: data.Dataset | None)
     return has_gaps or not all(scaling.scale.all() for scaling in scalings)
 
 
-def _first(rows: np.ndarray, count: int) -> np.ndarray:
-    """The first `count` rows of a mask in one fixed random order, so larger sets hold smaller."""
+def _drawn(rows: np.ndarray, count: int, seed: int, labels: np.ndarray | None) -> np.ndarray:
+    """`count` of the rows in a mask, as a mask. For one seed, a larger set holds a smaller one.
+
+    With `labels`, each class has as near its share of the rows as whole numbers allow.
+    """
     if count > rows.sum():
         raise UsageError(f"train_size is {count:,}, but a run has {rows.sum():,} rows to train on.")
-    shuffled = np.random.RandomState(0).permutation(np.flatnonzero(rows))
-    return np.isin(np.arange(len(rows)), shuffled[:count])
+    order = np.random.RandomState(seed).permutation(np.flatnonzero(rows))
+    if labels is not None:
+        # The k-th row of a class of n takes its turn at (k + ½) / n: Sainte-Laguë's method.
+        own, turns = labels[order], np.empty(len(order))
+        sizes, by_class = np.bincount(own), np.argsort(own, kind="stable")
+        ranks = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        turns[by_class] = (ranks + 0.5) / np.repeat(sizes, sizes)
+        order = order[np.argsort(turns, kind="stable")]
+    chosen = np.zeros(len(rows), bool)
+    chosen[order[:count]] = True
+    return chosen
 
 
 def _weights(

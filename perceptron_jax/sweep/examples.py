@@ -185,10 +185,14 @@ def _from_arrays(
     x = arrays.features(x, options.dtype, as_floats)
     y = arrays.numbers(y, options.dtype) if labels is None else arrays.class_indices(y, labels)
     names = tuple(f"x{j + 1}" for j in range(x[(0,) * (1 + stacked[0])].size))
-    classes = None if labels is None else tuple(str(label) for label in labels.tolist())
+    classes = None if labels is None else tuple(map(_class_name, labels.tolist()))
     schema = Schema((*names, "y"), False, tuple(map(Feature, names)), Feature("y", classes))
     known = (schema.task, schema.classes, names, "y")
     return Dataset("arrays", x, y, *known, None, None, rows + 1, schema, (), sha256="")
+
+
+def _class_name(label: Any) -> str:
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
 
 
 def _read_like(examples: Examples, name: str, options: Options) -> Dataset | None:

@@ -47,10 +47,12 @@ class Options(types.SimpleNamespace):
             "dtype": ("float32", "float64"),
             "scale": ("none", "standard", "robust"),
             "class_weight": ("none", "balanced"),
-            "rank_by": ("score", "loss", *(s + m for m in self.own_metrics for s in ("", "-"))),
         }
         for name, values in allowed.items():
             choose(name, str(getattr(self, name)), dict.fromkeys(values))
+        if self.rank_by is not None:
+            signed = (sign + name for name in self.own_metrics for sign in ("", "-"))
+            choose("rank_by", str(self.rank_by), dict.fromkeys(("score", "loss", *signed)))
         if self.task is not None:
             choose("task", self.task, dict.fromkeys(("classification", "regression")))
         self.dtype: str = str(self.dtype)

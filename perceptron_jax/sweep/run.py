@@ -47,7 +47,7 @@ def run_sweep(
     probes: Mapping[str, Probe | str] | Sequence[Probe | str] = (),
     eval_every: int | None = None,
     eval_at: Sequence[int] | None = None,
-    rank_by: str = "score",
+    rank_by: str | None = None,
     prune: bool = False,
     refit: bool = True,
     contends: bool = True,
@@ -81,7 +81,7 @@ def run_sweep(
         schedule: a name in `SCHEDULES`, or a function from progress in [0, 1) to a rate factor.
         learning_rate: positive.
         batch_size: rows to a step, or 0 for all of them. The trick always takes one.
-        train_size: how many training rows a run sees. They are drawn once, at random.
+        train_size: how many training rows a run sees. Each seed draws its own, class by class.
         seeds: a count from 0, or the seeds themselves. A seed sets the start and the row order.
         epochs: passes over the training rows.
         order: "shuffle", "fixed", or "random" (with replacement).
@@ -104,7 +104,8 @@ def run_sweep(
         eval_at: the epochs of those points, in place of `eval_every`.
         rank_by: what chooses the winner: "score"; "loss", under which methods that give
             probabilities come first; or one of `metrics`, which is maximised, or minimised if a
-            minus sign precedes its name.
+            minus sign precedes its name. By default the score does, but a regression under one loss
+            of your own is ranked by that loss.
         prune: after a ninth and a third of the epochs, stop the settings that are behind on
             held-out rows.
         refit: with folds, fit the winner anew on all the rows. If False, or with `keep="best"`,
@@ -127,6 +128,7 @@ def run_sweep(
         style: theirs: "neurips", "icml" or "slides".
         **settings: `l2`, `l1`, `init_scale`, `weight_decay`, or any parameter that the optimizer,
             the loss, the model's functions, a metric or a probe names, such as `momentum`.
+            `adam__b1` or `model__width` gives a parameter to one part alone.
     """
     given = dict(locals())
     sweep = plan_sweep(x, y, **{name: given[name] for name in _DEFAULTS.keywords}, **settings)

@@ -309,7 +309,8 @@ class Runs:
 class Curves:
     """Histories by name, with an axis along `Runs.epochs` after those of the grid.
 
-    A frozen run's curve stays level.
+    The curve of a run that has come to rest stays level. After a run has diverged or been pruned,
+    its curve is NaN.
     """
 
     def __init__(self, runs: Runs) -> None:

@@ -131,8 +131,9 @@ def _describe_sweep(sweep: Sweep, runs: Runs, ranked: Ranking) -> dict[str, Any]
         else None,
         "shared": shared,
         "code": digests.own_code(sweep),
+        "conditions": _conditions(sweep),
         "metric": sweep.scoring.name,
-        "rank_by": options.rank_by,
+        "rank_by": sweep.rank_by,
         "contenders": len(ranked.contenders),
         "is_union": bool(options.grids),
         "target_score": target,
@@ -163,6 +164,25 @@ def _describe_sweep(sweep: Sweep, runs: Runs, ranked: Ranking) -> dict[str, Any]
     return {"sweep": facts, "ranking": listed, "families": compared}
 
 
+def _conditions(sweep: Sweep) -> str:
+    """A digest of what changes a setting's results and has no column of its own in `runs.csv`.
+
+    `plot` pools two sweeps only if this agrees.
+    """
+    examples = sweep.design.examples
+    held = [
+        each and (each.x, each.y, each.weights) for each in (examples.validation, examples.test)
+    ]
+    unshown = set()
+    for variant in sweep.variants:
+        fields = {"keep": variant.keep, "scale": variant.scale}
+        if type(model := variant.learner.model) is Perceptron:
+            usual = vars(Perceptron(model.hidden, model.activation))
+            fields |= {name: value for name, value in vars(model).items() if value != usual[name]}
+        unshown.add(repr(fields))
+    return digests.digest(held, sweep.design.fold_of_row, sweep.options.prune, sorted(unshown))
+
+
 def _describe_winner(
     sweep: Sweep, runs: Runs, ranked: Ranking, winner: Winner, outputs: np.ndarray
 ) -> dict[str, Any]:
@@ -190,6 +210,9 @@ def _describe_winner(
     is_flat = best["method"] in _only_rescaled(winner.variant)
     status = runs.by_setting("status")
     best["rate_cautions"] = [] if is_flat else families.rate_cautions(runs.settings, status, row)
+    if winner.variant.is_exact and best["l2"] and not sweep.is_union:
+        edges = families.rate_cautions(runs.settings, status, row, "l2")
+        best["penalty_cautions"] = [edge for edge in edges if edge in ("lowest", "highest")]
     predicted = predictor.decide(outputs)
     if dataset.y.ndim == 1:
         best |= causes.explain(as_table(dataset), weights, best, outputs, predicted)

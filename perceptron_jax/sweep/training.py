@@ -23,9 +23,9 @@ from perceptron_jax.engine.job import Job, Snapshot
 from perceptron_jax.engine.request import Request
 from perceptron_jax.errors import UsageError, option
 from perceptron_jax.exact.job import ExactJob
-from perceptron_jax.names import METRICS
+from perceptron_jax.names import CUT_SHORT, METRICS
 from perceptron_jax.runtime import cores
-from perceptron_jax.sweep import examples, grids, groups, variants
+from perceptron_jax.sweep import examples, grids, groups, routing, variants
 from perceptron_jax.sweep.design import Design, Preprocessing
 from perceptron_jax.sweep.geometry import Geometry, examine
 from perceptron_jax.sweep.groups import Group
@@ -71,7 +71,7 @@ class Sweep:
         limits.check_runs(self.runs)
         self.eval_points = self.options.eval_points(self.runs)
         self.arranged = functools.cache(design.arrange)
-        self.jobs = [self.job(variant, self.seeds) for variant in self.variants]
+        self.jobs = [self._job(variant) for variant in self.variants]
         self.check_memory(sum(job.request.grid.runs * job.run_bytes for job in self.jobs))
         self.state = State(0, [])
         self.checkpointer = Checkpointer(None)
@@ -98,12 +98,26 @@ class Sweep:
         return bool(self.options.grids)
 
     @functools.cached_property
+    def rank_by(self) -> str:
+        """By default the score. But R² says little of a regression under the user's own loss.
+
+        Under a pinball loss, say, it would prefer a run that is still on its way to the quantile.
+        So that loss decides, if every run has the same one.
+        """
+        learners = [variant.learner for variant in self.variants]
+        loss, *others = {loss for learner in learners for loss in learner.all_losses}
+        routes = (route for learner in learners for route in learner.routes)
+        varies = any(r.function == "loss" and len(self.axes.get(r.setting, ())) > 1 for r in routes)
+        is_own = not (self.design.dataset.classes or routing.is_shipped(loss.function))
+        return self.options.rank_by or ("loss" if is_own and not (others or varies) else "score")
+
+    @functools.cached_property
     def scoring(self) -> Scoring:
         design = self.design
         name = "accuracy" if design.dataset.classes else "R²"
         if design.weights is not None:
             name = "balanced accuracy" if design.dataset.weights is None else f"weighted {name}"
-        return Scoring(name, self.options.rank_by, design.worst_by_block())
+        return Scoring(name, self.rank_by, design.worst_by_block())
 
     @functools.cached_property
     def geometry(self) -> Geometry:
@@ -113,7 +127,7 @@ class Sweep:
         sizes = max((job.request.sizes for job in self.jobs), key=lambda sizes: sizes.weights)
         limits.check_memory(result_bytes, sizes, bool(self.options.own_probes))
 
-    def job(self, variant: Variant, seeds: np.ndarray) -> Job | ExactJob:
+    def _job(self, variant: Variant) -> Job | ExactJob:
         problem, options = self.arranged(variant.train_size, variant.scale)[0], self.options
         batch_size, data = variant.batch_size, problem.data
         if (
@@ -134,10 +148,11 @@ class Sweep:
             metrics=tuple(options.own_metrics.items()),
             probes=tuple(options.own_probes.items()),
         )
-        sets_batches = config.order != "fixed" or variant.learner.is_random
-        axes = variant.traced | self.repeats | {"seed": seeds}
-        grid = Grid(axes, sets_batches, sets_batches or variant.learner.seed_sets_start)
-        sign = -1 if options.rank_by == "loss" or options.rank_by.startswith("-") else 1
+        sets_rows = self.design.seed_sets_rows(variant.train_size)
+        sets_batches = sets_rows or config.order != "fixed" or variant.learner.is_random
+        axes = variant.traced | self.repeats
+        grid = Grid(axes, sets_batches, sets_batches or variant.learner.seed_sets_start, sets_rows)
+        sign = -1 if self.rank_by == "loss" or self.rank_by.startswith("-") else 1
         request = Request(
             problem,
             measure.with_observers(config, data),
@@ -146,13 +161,16 @@ class Sweep:
             self.eval_points,
             Devices(self.devices),
             options.layout,
-            prune_by=(f"val_{options.rank_by.lstrip('-')}", sign) if options.prune else None,
+            prune_by=(f"val_{self.rank_by.lstrip('-')}", sign) if options.prune else None,
             spare_compiling=self._is_refit or self.is_union,
         )
         return (ExactJob if variant.is_exact else Job)(request)
 
-    def preprocessing(self, variant: Variant) -> list[Preprocessing]:
-        return self.arranged(variant.train_size, variant.scale)[1]
+    def preprocessing(self, variant: Variant, seed: int, fold: int) -> Preprocessing:
+        """What the training rows of the run with this seed and fold taught."""
+        if self.design.seed_sets_rows(variant.train_size):
+            fold += self.design.folds * self.seeds.tolist().index(seed)
+        return self.arranged(variant.train_size, variant.scale)[1][fold]
 
     def train(
         self, progress: Any = None, resume: Sequence[Snapshot | None] | None = None, name: str = ""
@@ -199,7 +217,9 @@ class Sweep:
 
     def _inseparable(self, variant: Variant) -> Any:
         if self.options.inseparable is not None:
-            return self.options.inseparable
+            folds = self.arranged(variant.train_size, variant.scale)[0].folds
+            shape = (len(self.repeats["dataset"]), self.design.folds)
+            return np.tile(np.broadcast_to(self.options.inseparable, shape), folds // shape[1])
         if not variant.learner.is_trick or any(self.design.examples.stacked):
             return False
         if variant.train_size is None:
@@ -254,7 +274,8 @@ def _group(variant: Variant, number: int, job: Job | ExactJob, outcome: Outcome)
         status = mark_plateaus(status, outcome.curves.get("val_loss"), job.request.shown)
     trees: dict[str, Any] = {"status": status, "epochs_run": outcome.epochs_run}
     trees |= {name: outcome.final[name] for name in measured if name != "params"}
-    trees |= {f"curves/{name}": outcome.curves[name] for name in measured}
+    curves = _ended(outcome, job.request.shown)
+    trees |= {f"curves/{name}": curves[name] for name in measured}
     trees |= {"params": outcome.params, "held_out": outcome.held_out}
     arrays, structures = dict[str, np.ndarray](), {}
     for name, tree in trees.items():
@@ -277,3 +298,17 @@ def _group(variant: Variant, number: int, job: Job | ExactJob, outcome: Outcome)
         "preference": preference,
     }
     return Group(variant.constants, variant.positions(), arrays, facts, structures)
+
+
+def _ended(outcome: Outcome, epochs: np.ndarray) -> dict[str, Any]:
+    """The curves, with NaN after a run diverged or was pruned. Left level, they show a plateau."""
+    is_cut = np.isin(outcome.status, CUT_SHORT)
+    if not is_cut.any():
+        return outcome.curves
+    is_after = is_cut[..., None] & (epochs > outcome.epochs_run[..., None])
+
+    def end(curve: np.ndarray) -> np.ndarray:
+        mask = np.expand_dims(is_after, tuple(range(is_after.ndim, curve.ndim)))
+        return np.where(mask, np.nan, curve) if curve.dtype.kind == "f" else curve
+
+    return jax.tree.map(end, outcome.curves)

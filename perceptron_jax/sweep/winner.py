@@ -39,7 +39,7 @@ class Winner(NamedTuple):
 
 def find_winner(sweep: Sweep, runs: Runs, candidates: np.ndarray) -> Winner | None:
     """The first of these settings that gives a model which has not diverged, if there is one."""
-    design = sweep.design
+    design, seeds = sweep.design, runs.repeats["seed"]
     sound_seeds = (runs.by_setting("status") != DIVERGED).all(2)
     for row in candidates[sound_seeds.any(1)[candidates]].tolist():
         setting, group = runs.setting(row), runs.group_of(row)
@@ -47,23 +47,27 @@ def find_winner(sweep: Sweep, runs: Runs, candidates: np.ndarray) -> Winner | No
         final, last = sweep, group
         if design.has_folds and variant.refit:
             variant.learner.check_unchanged()
-            final = _refit_plan(sweep, variant.at(setting), runs.repeats["seed"][:_REFIT_SEEDS])
+            final = _refit_plan(sweep, variant.at(setting), seeds[:_REFIT_SEEDS])
             last = final.train(name=f"refit{row}").groups[0]
         ends = [last.arrays[name].ravel() for name in ("status", "train_score", "train_loss")]
         if (place := best_run(*ends)) is None:
             continue
         places = [place] if variant.refit else np.flatnonzero(ends[0] != DIVERGED).tolist()
-        members = [_member(final, variant, last, *divmod(p, final.design.folds)) for p in places]
+        members = [
+            _member(final, variant, last, seeds, *divmod(p, final.design.folds)) for p in places
+        ]
         predictor = _predictor(sweep, variant, setting, members)
         run = {
-            "seed": int(runs.repeats["seed"][places[0] // final.design.folds]),
+            "seed": int(seeds[places[0] // final.design.folds]),
             "members": len(members),
             "status": STATUSES[np.bincount(ends[0][places]).argmax()],
             "train_score": float(ends[1][places].mean()),
         }
         seed = int(sound_seeds[row].argmax())
         folds = range(design.folds) if design.has_folds else ()
-        by_fold = [predictor.only(_member(sweep, variant, group, seed, fold)) for fold in folds]
+        by_fold = [
+            predictor.only(_member(sweep, variant, group, seeds, seed, fold)) for fold in folds
+        ]
         return Winner(row, variant, run, predictor, by_fold or [predictor])
     return None
 
@@ -100,13 +104,15 @@ def _refit_plan(sweep: Sweep, variant: Variant, seeds: np.ndarray) -> Sweep:
     return refit
 
 
-def _member(sweep: Sweep, variant: Variant, group: Group, seed: int, fold: int) -> Member:
-    """One run of a group that holds one setting."""
+def _member(
+    sweep: Sweep, variant: Variant, group: Group, seeds: np.ndarray, seed: int, fold: int
+) -> Member:
+    """One run of a group that holds one setting and these `seeds`, by its place among them."""
     weights = {
         name.removeprefix("params").lstrip("/"): group.arrays[name][0, 0, seed, fold, ...]
         for name in group.names("params")
     }
-    scaling, shift, scale = sweep.preprocessing(variant)[fold]
+    scaling, shift, scale = sweep.preprocessing(variant, seeds[seed], fold)
     x, folds = sweep.design.dataset.x, sweep.design.fold_of_row
     if scaling is None and x.dtype.kind == "f":  # New rows may have gaps, though these had none.
         rows = True if folds is None else in_split("train", folds, fold)[:, None]

@@ -332,7 +332,10 @@ def test_a_flagfile_names_your_code_which_opening_never_runs(tmp_path, monkeypat
     ("options", "message"),
     [
         ({"probes": {"huge": lambda run: jnp.zeros((10**5, 10**5))}}, "GiB of memory"),
-        ({"probes": {"broken": lambda run: run.weights}}, "The probe broken failed with AttributeError"),
+        (
+            {"probes": {"broken": lambda run: run.weights}},
+            "The probe broken failed with AttributeError",
+        ),
         ({"probes": {"status": "weight_norm"}}, "cannot name a probe"),
         ({"metrics": {"wide": lambda scores, y: jnp.ones(2)}}, "one number an example"),
         ({"metrics": {"broken": lambda scores, y: scores[0, 0]}}, "The metric broken failed"),

@@ -1,6 +1,7 @@
 """Figures that compare the series of a sweep. Each function gives one with its caption."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,7 +9,8 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from perceptron_jax.names import STATUSES
+from perceptron_jax.names import FAILED, STATUSES
+from perceptron_jax.report import verdict
 from perceptron_jax.report.figures.series import Series
 from perceptron_jax.report.figures.style import STATUS_COLOURS, draw_band, plain, styled
 
@@ -17,6 +19,13 @@ _BAND = (
     "seed averaged over its folds. Diverged seeds are left out; seeds that cannot differ have no "
     "band."
 )
+# How each kind of run that must not be taken for a finished one is marked.
+_MARKS: dict[str, dict[str, Any]] = {
+    "diverged": {"marker": "x", "markersize": 4},
+    "collapsed": {"marker": "1", "markersize": 5},
+    "dead": {"marker": "+", "markersize": 5},
+    "pruned": {"marker": "o", "markersize": 4, "fillstyle": "none"},
+}
 
 
 def curves(series: Sequence[Series], quantity: str, style: str) -> tuple[Figure, str]:
@@ -25,6 +34,7 @@ def curves(series: Sequence[Series], quantity: str, style: str) -> tuple[Figure,
         for place, line in enumerate(series):
             every = max(1, len(line.epochs) // 6)
             label = line.label + f" (η = {line.best_rate:.3g})" * (line.best_rate > 0)
+            label += plain(verdict.mishaps(line.best_statuses), 64)
             look = {**line.style, "label": label, "markevery": (place % every, every)}
             draw_band(ax, line.epochs, line.curve, line.curve_band, **look)
         ax.set_xlabel("epoch")
@@ -32,33 +42,54 @@ def curves(series: Sequence[Series], quantity: str, style: str) -> tuple[Figure,
             ax.set_xscale("log") if epochs[0] else ax.set_xscale("symlog", linthresh=epochs[1])
         # The start is usually far from the rest, and would squeeze it into a corner.
         _frame(ax, quantity, [line.curve_band[:, int(len(line.epochs) > 2) :] for line in series])
+        _key(ax, {_mark_end(ax, line) for line in series})
         figure.legend(loc="outside right upper")
     subject = quantity[0].upper() + quantity[1:]
-    return figure, f"{subject} during training, each series at its best setting. {_BAND}"
+    return figure, (
+        f"{subject} during training, each series at its best setting. {_BAND} A line whose runs "
+        "all diverged or were pruned ends at a mark."
+    )
 
 
 def rates(series: Sequence[Series], quantity: str, style: str) -> tuple[Figure, str]:
     with styled(style, aspect=0.45) as (figure, axes):
-        ax = axes[0, 0]
+        ax, marked = axes[0, 0], set()
         for place, line in enumerate(series):
             look = {**line.style, "label": line.label}
             if not line.best_rate:  # A solved layer has no rate.
                 ax.axhline(line.middle[0], **look | {"marker": "", "linewidth": 0.8})
                 continue
-            every = max(1, len(line.rates) // 10)
-            draw_band(ax, line.rates, line.middle, line.band, markevery=every, **look)
-            failed = line.rates[line.diverged]
-            cross = {"color": look["color"], "markersize": 4, "markeredgewidth": 1}
-            height = np.full(len(failed), 0.03 + 0.035 * place)
-            ax.plot(failed, height, "x", transform=ax.get_xaxis_transform(), **cross)
-        if any(line.diverged.any() for line in series):
-            ax.plot([], [], "x", color="black", label="diverged")
+            middle, band = (np.where(line.pruned, np.nan, a) for a in (line.middle, line.band))
+            draw_band(ax, line.rates, middle, band, markevery=max(1, len(middle) // 10), **look)
+            if line.pruned.any():
+                marked.add("pruned")
+                _mark(
+                    ax,
+                    "pruned",
+                    line.rates[line.pruned],
+                    line.middle[line.pruned],
+                    color=look["color"],
+                )
+            for status in (STATUSES[code] for code in FAILED):
+                if len(failed := line.rates[line.statuses[:, STATUSES.index(status)] > 0]):
+                    marked.add(status)
+                    height = np.full(len(failed), 0.03 + 0.035 * place)
+                    _mark(
+                        ax,
+                        status,
+                        failed,
+                        height,
+                        color=look["color"],
+                        transform=ax.get_xaxis_transform(),
+                    )
+        _key(ax, marked)
         _rate_axis(ax, _all_rates(series))
         _frame(ax, quantity, [line.band for line in series])
         figure.legend(loc="outside right upper")
     return figure, (
         f"Final {quantity} against the learning rate, at the best of any other settings. {_BAND} "
-        "A cross marks a rate at which some run diverged."
+        "Marks along the bottom show the rates at which some run failed. A pruned setting is a "
+        "ring, at the value where it stopped."
     )
 
 
@@ -88,6 +119,28 @@ def status(series: Sequence[Series], quantity: str, style: str) -> tuple[Figure,
         keys = [Patch(color=c, label=name) for name, c in STATUS_COLOURS.items() if c in colours]
         figure.legend(handles=keys, loc="outside right upper", handlelength=1.2)
     return figure, "How runs ended. A cell shows shares over seeds, folds and any other settings."
+
+
+def _mark(ax: Axes, status: str, x: Any, y: Any, **look: Any) -> None:
+    ax.plot(x, y, linestyle="none", markeredgewidth=0.9, **_MARKS[status], **look)
+
+
+def _key(ax: Axes, statuses: Collection[str | None]) -> None:
+    """Give the legend an entry for each of these marks."""
+    for status in (status for status in _MARKS if status in statuses):
+        _mark(ax, status, [], [], color="black", label=status)
+
+
+def _mark_end(ax: Axes, line: Series) -> str | None:
+    """Mark where a curve ends if its runs were all cut short, and give the status that says why."""
+    [finite], statuses = np.nonzero(np.isfinite(line.curve)), line.best_statuses
+    is_cut = not np.isfinite(line.curve[-1]) or statuses.keys() <= {"diverged", "pruned"}
+    status = next((name for name in ("diverged", "pruned") if name in statuses), None)
+    if not (is_cut and status and len(finite)):
+        return None
+    height = np.clip(line.curve[finite[-1]], *ax.get_ylim())  # A run that blew up leaves the frame.
+    _mark(ax, status, line.epochs[finite[-1]], height, color=line.style["color"], clip_on=False)
+    return status
 
 
 def _is_log_spaced(epochs: np.ndarray) -> bool:

@@ -1,6 +1,7 @@
 """Dividing the runs of sweeps into the lines of a figure."""
 
 import dataclasses
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from perceptron_jax.analysis import ranking
 from perceptron_jax.analysis.families import FAMILY, group
 from perceptron_jax.errors import UsageError, choose
-from perceptron_jax.names import DIVERGED, STATUSES
+from perceptron_jax.names import CUT_SHORT, PRUNED, STATUSES
 from perceptron_jax.report.comparison import by_seed
 from perceptron_jax.report.figures import style
 
@@ -27,9 +28,11 @@ class Series:
         rates: the learning rates tried, rising. At each, the best of any other axes is shown.
         middle: the metric's median over seeds at each rate, NaN if all runs diverged there.
         band: its 10th and 90th percentiles, as [2, rates].
-        diverged: whether any run diverged at each rate.
+        pruned: whether the setting at each rate was, so that its value is from an earlier epoch.
         statuses: how many runs ended each way, as [rates, statuses], over all the other axes.
         best_rate: the rate of the best setting, whose history `curve` and `curve_band` give.
+            They are NaN once all its runs have diverged or been pruned.
+        best_statuses: how many runs of that setting ended each way, by the status's name.
     """
 
     label: str
@@ -37,12 +40,13 @@ class Series:
     rates: np.ndarray
     middle: np.ndarray
     band: np.ndarray
-    diverged: np.ndarray
+    pruned: np.ndarray
     statuses: np.ndarray
     best_rate: float
     epochs: np.ndarray
     curve: np.ndarray
     curve_band: np.ndarray
+    best_statuses: dict[str, int]
 
 
 class _Pool(NamedTuple):
@@ -129,7 +133,7 @@ def _pooled(sweeps: Sequence["Runs"], metric: str) -> _Pool:
         order = ranking.rank_runs(sweeps[0], metric).order
     else:
         merit = np.add.reduceat(np.concatenate(merits)[kept], edges[:-1]) / np.diff(edges)
-        order = np.lexsort((-merit, ranking.tiers(statuses)))
+        order = np.lexsort((-merit, statuses[:, PRUNED] > 0, ranking.tiers(statuses)))
     settings = {name: column[firsts] for name, column in columns.items()}
     return _Pool(settings, np.concatenate(trials)[kept], edges, statuses, order)
 
@@ -151,7 +155,11 @@ def _series(
         return _spread(np.concatenate([read(*part[0, :2])[part[:, 2]] for part in parts]))
 
     def history(number: int, row: int) -> np.ndarray:
-        return sweeps[number].group_of(row).arrays[f"curves/{metric}"][0].mean((0, 2))
+        arrays, epochs = sweeps[number].group_of(row).arrays, sweeps[number].epochs
+        # Folders of formats 1 and 2 hold the curve of a run that was cut short as a level line.
+        is_cut = np.isin(arrays["status"], CUT_SHORT)[..., None]
+        is_after = is_cut & (epochs > arrays["epochs_run"][..., None])
+        return np.where(is_after, np.nan, arrays[f"curves/{metric}"])[0].mean((0, 2))
 
     tried = pool.settings["learning_rate"][rows]
     rates, best_at, rate_of = np.unique(tried, return_index=True, return_inverse=True)
@@ -166,19 +174,22 @@ def _series(
         rates=rates[shown],
         middle=ends[1],
         band=ends[::2],
-        diverged=statuses[shown, DIVERGED] > 0,
+        pruned=pool.statuses[rows[best_at[shown]], PRUNED] > 0,
         statuses=statuses[shown],
         best_rate=float(tried[0]),
         epochs=sweeps[pool.settings["sweep"][rows[0]]].epochs,
         curve=curve[1],
         curve_band=curve[::2],
+        best_statuses={
+            STATUSES[code]: int(n) for code, n in enumerate(pool.statuses[rows[0]]) if n
+        },
     )
 
 
 def _kind(runs: "Runs") -> tuple[object, ...]:
     facts = runs.findings.summary["sweep"]
-    code = facts.get("code", {})
-    return facts["shared"], facts["folds"], facts.get("split"), code, runs.epochs.tolist()
+    names = ("shared", "folds", "split", "code", "conditions")
+    return *(facts.get(name) or None for name in names), runs.epochs.tolist()
 
 
 def _check(sweeps: Sequence["Runs"], names: Sequence[str], metric: str, by: Sequence[str]) -> None:
@@ -197,11 +208,15 @@ def _check(sweeps: Sequence["Runs"], names: Sequence[str], metric: str, by: Sequ
 
 
 def _spread(values: np.ndarray) -> np.ndarray:
-    """The 10th, 50th and 90th percentiles over the seeds, the first axis, that stayed finite."""
-    values = values[np.isfinite(values).reshape(len(values), -1).all(1)]
-    if not len(values):
-        return np.full((3, *values.shape[1:]), np.nan)
-    return np.percentile(values, [10, 50, 90], axis=0)
+    """The 10th, 50th and 90th percentiles over the seeds, which are the first axis.
+
+    Seeds that stayed finite are used alone. If there are none, each counts until it ends.
+    """
+    is_finite = np.isfinite(values)
+    if (is_whole := is_finite.reshape(len(values), -1).all(1)).any():
+        return np.percentile(values[is_whole], [10, 50, 90], axis=0)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # All may be NaN.
+        return np.nanpercentile(np.where(is_finite, values, np.nan), [10, 50, 90], axis=0)
 
 
 def _label(values: dict[str, Any]) -> str:

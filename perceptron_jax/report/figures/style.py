@@ -87,6 +87,7 @@ STATUS_COLOURS = {
     "unfinished": "#E8E8E8",
     "plateaued": "#ABD5F0",
     "pruned": "#7A6A8A",
+    "dead": "#D8604A",
 }
 
 

@@ -85,6 +85,8 @@ def load(folder: str | PathLike[str], **again: Any) -> Runs:
         for part, names in _NEEDED.items():
             if missing := set(names) - set(summary[part] if part else summary):
                 raise ValueError(f"summary.json has no {min(missing)}")
+        if summary["format_version"] < 3:
+            summary["sweep"]["conditions"] = _conditions_from_flags(path / "config.flags")
         predictor = summary["best"] and load_predictor(path, **again)
         findings = Findings(summary, predictor, None, arrays.read_arrays(path / "view.npz"))
 
@@ -112,6 +114,13 @@ def load_predictor(folder: Path, **again: Any) -> Predictor:
     with reading(folder / "model.json"):
         is_old = content.get("format_version", 1) == 1
         return model.read(folder, format1.upgrade_model(content) if is_old else content, again)
+
+
+def _conditions_from_flags(path: Path) -> list[str]:
+    """What formats 1 and 2 hold of `conditions`: the command's flags that have no column."""
+    flags = ("--layer_rates", "--parametrisation", "--validation_data", "--test_data", "--prune")
+    lines = path.read_text("utf-8", "replace").splitlines() if path.is_file() else []
+    return [line for line in lines if line.startswith(flags) and line != "--parametrisation=glorot"]
 
 
 def read_state(folder: Path) -> tuple[dict[str, Any], "State"]:

@@ -1,6 +1,7 @@
 """The winner as `model.json` and `model.npz`. Neither holds code."""
 
 import dataclasses
+import datetime
 import functools
 from collections.abc import Iterable
 from pathlib import Path
@@ -37,13 +38,12 @@ def describe(predictor: Predictor, folder: Path) -> dict[str, Any]:
     is_inline = is_perceptron and sum(array.size for array in arrays.values()) <= _MOST_INLINE
     if not is_inline:
         write_arrays(folder / "model.npz", arrays.items())
-    labels = predictor.labels.tolist()
     fields = scalings[0] and zip(Scaling._fields, zip(*scalings, strict=True), strict=True)
     return {
         "setting": predictor.setting,
         "classes": predictor.schema.classes,
         **predictor.coefficients(),
-        "labels": labels if predictor.labels.dtype.kind in "biuf" else predictor.schema.classes,
+        **_describe_labels(predictor),
         "link": predictor.link,
         "model": predictor.model,
         "members": len(members),
@@ -77,7 +77,7 @@ def read(folder: Path, content: dict[str, Any], again: dict[str, Any]) -> Predic
         return Member(weights, scaling, shift, float(scale))
 
     example = content["example"] and (tuple(content["example"][0]), content["example"][1])
-    known = (np.array(content["labels"]), content["setting"], content["link"], example)
+    known = (_read_labels(content), content["setting"], content["link"], example)
     members = [member(place) for place in range(count)]
     forward = ShippedForward(model) if model["name"] else None
     predictor = Predictor(Schema.from_json(content["schema"]), *known, members, model, forward)
@@ -86,6 +86,30 @@ def read(folder: Path, content: dict[str, Any], again: dict[str, Any]) -> Predic
     if forward is None and "model" in again:
         return _with_code(predictor, np.array(content["check"]), again)
     return predictor
+
+
+def _describe_labels(predictor: Predictor) -> dict[str, Any]:
+    """`labels` as JSON can hold them, and the `label_type` of any that it holds only as text."""
+    labels = predictor.labels
+    if labels.dtype.kind in "biuf":
+        return {"labels": labels.tolist()}
+    if labels.dtype.kind == "S":
+        return {"labels": np.char.decode(labels, "latin-1").tolist(), "label_type": "bytes"}
+    if labels.dtype.kind in "mM":
+        return {"labels": labels.astype(np.int64).tolist(), "label_type": labels.dtype.name}
+    if labels.size and isinstance(labels[0], datetime.date):
+        kind = "datetime" if isinstance(labels[0], datetime.datetime) else "date"
+        return {"labels": [label.isoformat() for label in labels], "label_type": kind}
+    return {"labels": labels.tolist() if labels.dtype.kind == "U" else predictor.schema.classes}
+
+
+def _read_labels(content: dict[str, Any]) -> np.ndarray:
+    labels, kind = content["labels"], content.get("label_type")
+    if kind == "bytes":
+        return np.char.encode(labels, "latin-1")
+    if kind in ("date", "datetime"):
+        return np.array([getattr(datetime, kind).fromisoformat(label) for label in labels])
+    return np.array(labels, kind)
 
 
 def _with_code(predictor: Predictor, check: np.ndarray, again: dict[str, Any]) -> Predictor:
