@@ -9,6 +9,7 @@ MISSING = BLANKS | {"?", "na", "n/a", "null"}
 _SPREADSHEET_ERRORS = {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 # Gaps among numbers, but possibly real labels among text.
 NO_NUMBER = MISSING | _SPREADSHEET_ERRORS | {"none", "-", "--", "."}
+BOOLEANS = {"false": "0", "true": "1"}
 
 
 class NumberStyle(NamedTuple):
@@ -22,6 +23,8 @@ class NumberStyle(NamedTuple):
 def _style(decimal: str, thousands: str) -> NumberStyle:
     mark = re.escape(decimal)
     whole = rf"(?:[1-9]\d{{0,2}}(?:[{thousands}]\d{{3}})+|\d+)" if thousands else r"\d+"
+    if "," in thousands:  # In India, 425000 is written 4,25,000.
+        whole = rf"(?:[1-9]\d?(?:,\d\d)+,\d{{3}}|{whole})"
     pattern = rf"[+-]?(?:(?:{whole}(?:{mark}\d*)?|{mark}\d+)(?:e[+-]?\d+)?|inf|infinity)"
     to_plain = {ord(decimal): ".", **dict.fromkeys(map(ord, thousands))}
     return NumberStyle(decimal, re.compile(pattern, re.IGNORECASE | re.ASCII), to_plain)
@@ -48,6 +51,7 @@ _QUANTITY = re.compile(
     \ ?(?P<after>{NUMBER_SIGN.pattern}|‰|°?[^\W\d]{{1,6}})?(?P<outer_end>\)?)""",
     re.VERBOSE,
 )
+_GROUPED = re.compile(r"[+-]?\d+(?:[,'’_]\d+)+(?:\.\d+)?")
 
 
 def clean(cell: str) -> str:
@@ -84,6 +88,11 @@ def is_number(cell: str, any_unit: bool = False) -> bool:
     return any(style.pattern.fullmatch(digits) for style in STYLES.values())
 
 
+def resembles_number(cell: str) -> bool:
+    """Whether the cell is meant as a number, even in a unit or a grouping that cannot be read."""
+    return is_number(cell, any_unit=True) or bool(_GROUPED.fullmatch(split_unit(clean(cell))[0]))
+
+
 def has_decimal_comma(cell: str) -> bool:
     """Whether the cell can only be a number with a decimal comma: 6,8 but not 1,234."""
     is_candidate = "," in cell and is_number(cell)
@@ -96,14 +105,24 @@ def format_number(value: float) -> str:
 
 
 def label_key(cell: str, match_case: bool = False) -> str:
-    """A form shared by all spellings of a label: ' Yes.' and 'yes', or '+1' and '1.0'."""
+    """A form shared by all spellings of a label: ' Yes.' and 'yes', or '+1' and '1.0'.
+
+    A fraction keeps its spelling, since 1.1 and 1.10 are two versions or sections.
+    """
     cell = clean(cell)
     # Longer runs of digits are codes that float64 would confuse.
-    if len(cell) <= 15 and (value := parse_number(cell)) is not None:
+    if len(cell) <= 15 and (value := parse_number(cell)) is not None and value.is_integer():
         return format_number(value)
     if cell.endswith(".") and cell[-2:-1].isalpha():
         cell = cell[:-1]
     return cell if match_case else cell.casefold()
+
+
+def value_key(cell: str) -> str:
+    """A form shared by labels of one value: '0.50' and '.5', or 'True' and '1'."""
+    cell = BOOLEANS.get((cell := clean(cell)).lower(), cell)
+    value = parse_number(cell) if len(cell) <= 15 else None
+    return cell if value is None else format_number(value)
 
 
 def name_key(name: str) -> str:

@@ -4,6 +4,7 @@ import dataclasses
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from itertools import compress
 
 import numpy as np
@@ -36,6 +37,8 @@ def to_numbers(
             table.refuse(position, np.abs(column.values) > 0, problem)
         return column
     written, counts = [cells.clean(level) for level in column.levels], column.counts()
+    if _are_booleans(written):
+        written = [cells.BOOLEANS.get(level.lower(), level) for level in written]
     levels, unit = written, None
     if like is None or like.unit is not None:
         levels, unit = _strip_unit(written, counts, like.unit if like else None)
@@ -114,25 +117,43 @@ def _usual_style(unit: str | None, decimal_commas: bool) -> str | None:
 
 
 def means_numbers(column: Column) -> bool:
-    """Whether a column is meant as numbers, even if some cells are mistyped or carry units."""
+    """Whether a column is meant as numbers, even if some cells are mistyped or carry units.
+
+    Such a column is read as numbers or refused, and never becomes a great many categories.
+    """
     if isinstance(column, Numbers):
         return True
+    if column.origin == "categories":
+        return False
     levels, counts = column.levels[:_LEVELS_TO_JUDGE], column.counts()[:_LEVELS_TO_JUDGE]
-    number = np.array([cells.is_number(level) for level in levels], bool)
-    gap = np.array([level.strip().lower() in cells.NO_NUMBER for level in levels], bool)
-    word = ~number & ~gap
-    numbers, words = counts[number].sum(), counts[word].sum()
-    is_typo = words <= max(2, 0.05 * numbers)
-    is_placeholder = word.sum() <= 3 and number.sum() > FEW_VALUES
-    if numbers > words and (is_typo or is_placeholder):
+    is_filled = np.array([level.strip().lower() not in cells.NO_NUMBER for level in levels], bool)
+    levels, counts = list(compress(levels, is_filled)), counts[is_filled]
+    if not levels or _are_booleans(levels):
+        return bool(levels)
+    plain = np.array([cells.is_number(level) for level in levels], bool)
+    numbers, others = counts[plain].sum(), counts[~plain].sum()
+    if numbers > others and others <= max(2, 0.05 * numbers):  # The others are slips.
         return True
-    have_units = all(cells.is_number(cell, any_unit=True) for cell in compress(levels, word))
-    many_values = len(levels) > FEW_VALUES or 2 * len(levels) > counts.sum()
-    return bool(have_units and (many_values or not words) and not gap.all())
+    alike = np.array([p or cells.resembles_number(c) for p, c in zip(plain, levels, strict=True)])
+    if alike.sum() <= FEW_VALUES:  # A few values that recur, such as 1st and 2nd, are labels.
+        return bool(alike.all() and 2 * len(levels) > counts.sum())
+    # Among ticket numbers, say, the other cells are codes that hardly repeat either.
+    words = counts[~alike]
+    are_codes = len(words) > 3 and 2 * len(words) > words.sum() and is_free_text(column)
+    return bool(counts[alike].sum() > words.sum() and not are_codes)
 
 
-def to_labels(table: Table, position: int) -> Text:
-    """Read a column as sorted labels. Spellings of one label merge into the commonest."""
+def _are_booleans(levels: Iterable[str]) -> bool:
+    """Whether every cell is true, false, 1, 0 or a gap."""
+    allowed = {*cells.BOOLEANS, *cells.BOOLEANS.values(), *cells.NO_NUMBER}
+    return all(level.strip().lower() in allowed for level in levels)
+
+
+def to_labels(table: Table, position: int, exact: bool = False) -> Text:
+    """Read a column as sorted labels.
+
+    Spellings of one label merge into the commonest, unless they are declared categories or `exact`.
+    """
     column, match_case = table.columns[position], table.options.match_case
     if isinstance(column, Numbers):
         values, inverse = np.unique(column.values, return_inverse=True)  # Any NaN comes last.
@@ -140,13 +161,16 @@ def to_labels(table: Table, position: int) -> Text:
         spell = cells.format_number if values.dtype.kind == "f" else lambda value: str(int(value))
         return Text(list(map(spell, values)), codes.astype(np.int32))
 
-    keys = [cells.label_key(level, match_case) for level in column.levels]
-    spelling: dict[str, str] = {}
+    exact = exact or column.origin == "categories"
+    keys = [(cells.label_key(level, match_case), level * exact) for level in column.levels]
+    spelling: dict[tuple[str, str], str] = {}
     for level in np.argsort(-column.counts(), kind="stable").tolist():
-        spelling.setdefault(keys[level], unicodedata.normalize("NFC", column.levels[level].strip()))
-    index = {key: code for code, key in enumerate(sorted(spelling, key=_numbers_first))}
+        tidy = unicodedata.normalize("NFC", column.levels[level].strip())
+        spelling.setdefault(keys[level], column.levels[level] if exact else tidy)
+    ordered = sorted(spelling, key=lambda key: (_numbers_first(key[0]), key[1]))
+    index = {key: code for code, key in enumerate(ordered)}
     codes = column.spread(np.array([index[key] for key in keys], np.int32), -1)
-    return Text([spelling[key] for key in index], codes)
+    return Text([spelling[key] for key in index], codes, column.origin)
 
 
 def _numbers_first(key: str) -> tuple[bool, float, str]:

@@ -43,6 +43,7 @@ class Schema:
     weight: str | None = None  # The column of row weights.
     match_case: bool = False  # Labels that differ only by case are different labels.
     keep_na: bool = False  # NA and the like are labels rather than gaps.
+    ticks_per_second: int = 1  # The unit in which `x` counts a duration.
 
     @property
     def task(self) -> Task:
@@ -103,6 +104,8 @@ class Dataset:
     toy: bool = False  # A four-row teaching table, which is neither scaled nor folded.
     times: np.ndarray | None = field(default=None, repr=False)  # [rows], lowest for the earliest.
     time_name: str | None = None  # The column that those come from.
+    # [rows], equal for rows of one date, even where the dates are not in order.
+    moments: np.ndarray | None = field(default=None, repr=False)
 
 
 def _feature_to_json(feature: Feature) -> dict[str, Any]:

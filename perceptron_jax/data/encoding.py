@@ -1,5 +1,7 @@
 """Read new rows the way the training table was read."""
 
+import dataclasses
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,7 +15,7 @@ from perceptron_jax.data.features import note_rows
 from perceptron_jax.data.loading import assemble
 from perceptron_jax.data.matrix import Encoded, build_matrix
 from perceptron_jax.data.readers import Source, read_table
-from perceptron_jax.data.table import ReadOptions, Table, listing
+from perceptron_jax.data.table import Numbers, ReadOptions, Table, Text, listing
 from perceptron_jax.data.target import drop_unlabelled
 from perceptron_jax.errors import UsageError
 
@@ -33,7 +35,8 @@ def encode(
     keywords `header`, `skip`, `separator`, `decimal`, `sheet` and `encoding` of `load`.
     """
     table = _read(schema, source, dtype=dtype, labelled=False, **layout)
-    encoded, notes = _encode_features(schema, table, _match(schema, table))
+    positions = _match(schema, table)
+    encoded, notes = _encode_features(schema, _as_trained(schema, table, positions), positions)
     if note is not None and notes:
         note(*notes)
     return build_matrix(table, encoded, allow_gaps=True)
@@ -45,6 +48,7 @@ def load_like(
     """Load test data with the training data's features and classes. `layout` is as in `encode`."""
     table = rows.drop_non_data(_read(schema, source, dtype=dtype, **layout))
     positions = _match(schema, table)
+    table = _as_trained(schema, table, positions)
     if schema.target.name not in positions:
         raise UsageError(f"{table.name} has no column {schema.target.name!r}, the target. Add it.")
     position, weight_at = positions[schema.target.name], positions.get(schema.weight or "")
@@ -64,8 +68,26 @@ def load_like(
 def _read(schema: Schema, source: Source, **layout: Any) -> Table:
     used = (*schema.features, schema.target)
     as_text = [f.name for f in used if f.categories is not None or f.style != cells.PLAIN]
-    options = ReadOptions(schema.keep_na, schema.match_case, as_text, like=schema, **layout)
+    keep_na = schema.keep_na or any(_gap_marks(feature) != cells.MISSING for feature in used)
+    options = ReadOptions(keep_na, schema.match_case, as_text, like=schema, **layout)
     return read_table(source, options)
+
+
+def _gap_marks(feature: Feature) -> frozenset[str]:
+    """NA and the like, but for any that was a label of this column in a frame."""
+    return cells.MISSING - {label.strip().lower() for label in feature.categories or ()}
+
+
+def _as_trained(schema: Schema, table: Table, positions: dict[str, int]) -> Table:
+    """The table with the gaps and the unit of time that training had, whatever its own format."""
+    found = list(table.columns)
+    for feature in (f for f in (*schema.features, schema.target) if f.name in positions):
+        column = found[position := positions[feature.name]]
+        if isinstance(column, Text) and not schema.keep_na:
+            found[position] = column.without(_gap_marks(feature))
+        elif isinstance(column, Numbers) and column.is_duration:
+            found[position] = Numbers(column.values * schema.ticks_per_second)
+    return dataclasses.replace(table, columns=found)
 
 
 def _match(schema: Schema, table: Table) -> dict[str, int]:
@@ -127,7 +149,13 @@ def _read_like(feature: Feature, table: Table, position: int) -> np.ndarray:
     if feature.categories is None:
         remedy = None if feature.lenient else columns.CORRECT_IT
         return columns.to_numbers(table, position, remedy, like=feature).values
-    labels, match_case = columns.to_labels(table, position), table.options.match_case
-    known = {cells.label_key(c, match_case): i for i, c in enumerate(feature.categories)}
-    indices = [known.get(cells.label_key(label, match_case), len(known)) for label in labels.levels]
-    return labels.spread(np.array(indices, np.int32), -1)
+    labels, other = columns.to_labels(table, position, exact=True), len(feature.categories)
+    indices = np.full(len(labels.levels), other, np.int32)
+    # A label is matched as it stands if it can be, then in another spelling, then by its value.
+    spelling = functools.partial(cells.label_key, match_case=table.options.match_case)
+    keys: list[Callable[[str], str]] = [str, spelling, cells.value_key]
+    for key in keys:
+        if len(unmatched := np.flatnonzero(indices == other)):
+            known = {key(label): index for index, label in enumerate(feature.categories)}
+            indices[unmatched] = [known.get(key(labels.levels[j]), other) for j in unmatched.tolist()]
+    return labels.spread(indices, -1)

@@ -48,9 +48,8 @@ def choose_features(
 
 def _read_column(table: Table, position: int, named: Named) -> Column:
     column, lenient = table.columns[position], position in named["numeric"]
-    is_labels = position in named["categorical"] or (position in table.nominal and not lenient)
     is_free_text = isinstance(column, Text) and columns.is_free_text(column)
-    if is_labels or not (lenient or columns.means_numbers(column)):
+    if position in named["categorical"] or not (lenient or columns.means_numbers(column)):
         # Merging the spellings of a great many lone labels is slow, and would change nothing.
         is_huge = isinstance(column, Text) and len(column.levels) > 10 * limits.MAX_CATEGORIES
         as_it_is = is_huge and is_free_text and position not in named["keep"]

@@ -98,6 +98,8 @@ def _copy_labels(dataset: Dataset) -> np.ndarray:
     x, y, rows = dataset.x, dataset.y, len(dataset.y)
     multipliers = np.random.RandomState(0).randint(2**64, size=2 * x.shape[1], dtype=np.uint64)
     hashes = _hashes(x, multipliers)
+    if dataset.moments is not None:  # Rows from different times are different observations.
+        hashes += np.unique(dataset.moments, return_inverse=True)[1].astype(np.uint64)
     _, first, sets, sizes = np.unique(hashes, True, True, True)
     if len(sizes) == rows:
         return sets

@@ -48,19 +48,21 @@ def load(
     if task not in (None, "classification", "regression"):
         raise UsageError(f"{option('task')} must be classification or regression, not {task!r}.")
     as_text = [*_as_list(categorical), *_as_list(group)]
-    options = ReadOptions(keep_na, match_case, as_text, dtype, target=target, **layout)
+    options = ReadOptions(keep_na, match_case, as_text, dtype, target=target, task=task, **layout)
     table = rows.drop_non_data(read_table(source, options))
     roles = _find_columns(table, target=target, ignore=ignore, group=group, weight=weight)
     named = roles | _find_columns(table, categorical=categorical, numeric=numeric)
     named |= _find_columns(table, keep=keep, ignore=ignore)
     named |= _find_columns(table, time=time, target=target)
+    if table.weight is not None and not roles["weight"]:
+        roles["weight"] = named["weight"] = [table.weight]
     taken = {position for positions in roles.values() for position in positions}
     weight_at, group_at, time_at = (next(iter(named[k]), None) for k in ("weight", "group", "time"))
     table = rows.drop_weightless(table, weight_at)
 
     [position] = named["target"] or [default_target(table, {*taken, *named["time"]})]
     numbers = None
-    if task == "regression" or position not in {*named["categorical"], *table.nominal}:
+    if task == "regression" or position not in named["categorical"]:
         numbers = target_numbers(table, position, task, position in named["numeric"])
     table = drop_unlabelled(table, position, numbers)
     goal, y, task_note = read_target(table, position, numbers, task, positive)
@@ -83,7 +85,8 @@ def load(
         time_name, when = times.find_times(table, others)
     else:
         time_name, when = table.names[time_at], times.read_times(table, time_at)
-    return dataclasses.replace(dataset, times=when, time_name=time_name)
+    moments = times.find_moments(table, others) if when is None else when
+    return dataclasses.replace(dataset, times=when, time_name=time_name, moments=moments)
 
 
 def assemble(

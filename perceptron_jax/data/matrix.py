@@ -85,13 +85,19 @@ def check_finite(
 def check_resolution(encoded: Sequence[Encoded], dtype: np.dtype) -> None:
     """Refuse a column whose variation was lost in rounding to float32, as in 1e9 + noise."""
     for feature, _, values in encoded:
-        if feature.categories or dtype == np.float64 or np.can_cast(values.dtype, dtype):
-            continue
-        low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
-        step = float(np.spacing(np.float32(max(abs(low), abs(high)))))
-        is_coarse = 0 < high - low < _MIN_STEPS * max(step, float(np.finfo(np.float32).tiny))
-        if is_coarse and not np.array_equal(values.astype(np.float32), values, equal_nan=True):
-            raise UsageError(
-                f"Column {feature.name!r} varies by only {high - low:.3g} around {low:.6g}, which "
-                f"float32 cannot resolve. Use {option('dtype', 'float64')}, or subtract the offset."
-            )
+        if not feature.categories:
+            check_column_resolution(f"Column {feature.name!r}", values, dtype)
+
+
+def check_column_resolution(name: str, values: np.ndarray, dtype: Any, least: float = 0) -> None:
+    """The same for one column. A variation of `least` or less is not worth a refusal."""
+    if np.dtype(dtype) == np.float64 or np.can_cast(values.dtype, dtype):
+        return
+    low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+    step = float(np.spacing(np.float32(max(abs(low), abs(high)))))
+    is_coarse = least < high - low < _MIN_STEPS * max(step, float(np.finfo(np.float32).tiny))
+    if is_coarse and not np.array_equal(values.astype(np.float32), values, equal_nan=True):
+        raise UsageError(
+            f"{name} varies by only {high - low:.3g} around {low:.6g}, which float32 cannot "
+            f"resolve. Use {option('dtype', 'float64')}, or subtract the offset."
+        )

@@ -4,7 +4,7 @@ import dataclasses
 import difflib
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from perceptron_jax.data import cells
 from perceptron_jax.data.dataset import Schema
 from perceptron_jax.errors import UsageError, option
 
+Origin = Literal["cells", "strings", "categories"]
 ColumnRef = str | int
 """A column's name, or its 0-based position."""
 
@@ -23,6 +24,7 @@ class Numbers:
     values: np.ndarray
     style: str = cells.PLAIN
     unit: str | None = None
+    is_duration: bool = False  # Its type said so, and the values are seconds.
 
     def __len__(self) -> int:
         return len(self.values)
@@ -37,15 +39,22 @@ class Numbers:
 
     def take(self, rows: np.ndarray) -> "Numbers":
         """The column at the given rows."""
-        return Numbers(self.values[rows], self.style, self.unit)
+        return dataclasses.replace(self, values=self.values[rows])
 
 
 @dataclass(frozen=True)
 class Text:
-    """A column of text: its distinct cells, and each row's index into them (-1 if missing)."""
+    """A column of text: its distinct cells, and each row's index into them (-1 if missing).
+
+    Attributes:
+        origin: "cells" of a file that has no types, where NA and the like stand for gaps;
+            "strings" of a source that has nulls of its own; or declared "categories", which are
+            never read as numbers or dates.
+    """
 
     levels: Sequence[str]
     codes: np.ndarray
+    origin: Origin = "cells"
 
     @classmethod
     def of(cls, values: Iterable[str | None]) -> "Text":
@@ -71,7 +80,7 @@ class Text:
 
     def take(self, rows: np.ndarray) -> "Text":
         """The column at the given rows, without the levels that no longer occur."""
-        taken = Text(self.levels, self.codes[rows])
+        taken = Text(self.levels, self.codes[rows], self.origin)
         return taken._only(taken.counts() > 0)
 
     def without(self, marks: Collection[str]) -> "Text":
@@ -81,10 +90,15 @@ class Text:
     def _only(self, wanted: np.ndarray) -> "Text":
         new_codes = np.where(wanted, np.cumsum(wanted) - 1, -1).astype(np.int32)
         levels = [self.levels[level] for level in np.flatnonzero(wanted).tolist()]
-        return Text(levels, self.spread(new_codes, -1))
+        return Text(levels, self.spread(new_codes, -1), self.origin)
 
 
 Column = Numbers | Text
+
+
+def is_declared_categories(column: Column) -> bool:
+    """Whether the source's types say that a column holds categories."""
+    return isinstance(column, Text) and column.origin == "categories"
 
 
 @dataclass(frozen=True)
@@ -101,7 +115,8 @@ class ReadOptions:
     decimal: str | None = None
     sheet: str | None = None
     encoding: str | None = None
-    target: ColumnRef | None = None  # Its spelling is kept if it looks like labels.
+    target: ColumnRef | None = None  # Its spelling is kept if it looks like labels, or is.
+    task: str | None = None
     like: Schema | None = None  # The table that a model was trained on.
     labelled: bool = True  # Whether the rows need their labels, as they do not to predict.
 
@@ -127,7 +142,9 @@ class Table:
     target: int | None = None  # Where the format itself says which column is the target.
     matrix: bool = False  # Already a design matrix: no column is left out, no gap is allowed.
     decimal_commas: bool = False  # Some cell can only be a number with a decimal comma.
-    nominal: Collection[int] = ()  # Columns that the format declares to be categories.
+    weight: int | None = None  # Where the format itself gives the rows weights.
+    amounts: Collection[int] = ()  # Columns that the format declares to be numbers, not classes.
+    index: tuple[str, Column] | None = None  # A frame's index of dates, with its name.
     skip_hint: str = ""  # What to add to an error in the first row, which may not be data.
     toy: bool = False
     options: ReadOptions = ReadOptions()
@@ -163,7 +180,10 @@ class Table:
             return self
         notes = [*self.notes, f"{counted(int(rows.sum()), 'row')} {why}"] if why else self.notes
         columns, numbers = [column.take(~rows) for column in self.columns], self.row_numbers[~rows]
-        return dataclasses.replace(self, columns=columns, row_numbers=numbers, notes=notes)
+        index = self.index and (self.index[0], self.index[1].take(~rows))
+        return dataclasses.replace(
+            self, columns=columns, row_numbers=numbers, notes=notes, index=index
+        )
 
     def find(self, ref: ColumnRef, keyword: str) -> int:
         """The position of the column that the user gave as `keyword`."""

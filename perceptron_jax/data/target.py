@@ -8,7 +8,7 @@ import numpy as np
 from perceptron_jax.data import cells, columns, limits, times
 from perceptron_jax.data.dataset import Feature
 from perceptron_jax.data.matrix import check_finite
-from perceptron_jax.data.table import Numbers, Table, Text, listing
+from perceptron_jax.data.table import Numbers, Table, Text, is_declared_categories, listing
 from perceptron_jax.errors import UsageError, option
 
 _POSITIVE = re.compile(
@@ -73,11 +73,12 @@ def target_numbers(table: Table, position: int, task: str | None, lenient: bool)
 def drop_unlabelled(table: Table, position: int, numbers: Numbers | None) -> Table:
     """Leave out and count the rows without a target. `numbers` is its reading as such, if any."""
     why = "without a target left out"
-    if numbers is None:
+    column = table.columns[position]
+    if numbers is None and isinstance(column, Text) and column.origin == "cells":
         why += f" (if NA is a class, use {option('keep_na', True)})"
-    else:
+    elif numbers is not None:
         check_finite(table, position, numbers.values, limits.MAX_MAGNITUDE, not table.matrix)
-    gaps = (table.columns[position] if numbers is None else numbers).missing()
+    gaps = (column if numbers is None else numbers).missing()
     if gaps.all():
         raise UsageError(f"The target {table.names[position]!r} is empty in all of {table.name}.")
     return table.drop(gaps, why)
@@ -90,12 +91,14 @@ def read_target(
     name, column = table.names[position], table.columns[position]
     if numbers is not None and task != "classification":
         y = numbers.present()
-        if task == "regression" or not _are_classes(y):
+        is_amount = position in table.amounts or numbers.is_duration
+        if task == "regression" or is_amount or not _are_classes(y):
             feature = Feature(name, style=numbers.style, unit=numbers.unit)
             return feature, y, _regression_note(name, y, positive)
 
     labels = columns.to_labels(table, position)
-    if task is None and numbers is None and columns.is_free_text(labels):
+    is_declared = is_declared_categories(column)
+    if task is None and numbers is None and not is_declared and columns.is_free_text(labels):
         raise UsageError(
             f"The target {name!r} is text that hardly repeats, so it holds no classes. "
             f"Choose another {option('target')}, or insist with {option('task', 'classification')}."

@@ -59,7 +59,8 @@ def _readings(cell: str) -> tuple[float, ...]:
 
 def is_dates(column: Column, periods: bool = False) -> bool:
     """Whether a column mostly holds dates or times, or with `periods` also months and the like."""
-    levels = column.levels[:200] if isinstance(column, Text) else ()
+    is_text = isinstance(column, Text) and column.origin != "categories"
+    levels = column.levels[:200] if is_text else ()  # type: ignore[union-attr]
     dates = [match for level in levels if (match := _DATE.fullmatch(cells.clean(level).lower()))]
     days = [match for match in dates if len(_FIELD.findall(match["date"] or "")) != 2]
     return 2 * len(dates if periods else days) > len(levels)
@@ -101,8 +102,8 @@ def _row_times(column: Text) -> np.ndarray | None:
 
 def find_times(table: Table, positions: Iterable[int]) -> tuple[str | None, np.ndarray | None]:
     """The first column of dates that is in order down the rows: its name, and each row's time."""
-    for position in () if table.matrix else positions:
-        name, column, times = table.names[position], table.columns[position], None
+    for name, column in _candidates(table, positions):
+        times = None
         if isinstance(column, Text):
             times = _row_times(column) if is_dates(column, periods=True) else None
         elif _TIME_NAME.search(name) and np.fmin.reduce(column.values) > 20_000:
@@ -111,6 +112,17 @@ def find_times(table: Table, positions: Iterable[int]) -> tuple[str | None, np.n
             known = np.flatnonzero(~np.isnan(times))
             return name, np.interp(np.arange(len(times)), known, times[known])
     return None, None
+
+
+def find_moments(table: Table, positions: Iterable[int]) -> np.ndarray | None:
+    """A number for each row that is equal where the first column of dates is, in any order."""
+    dated = (column for _, column in _candidates(table, positions) if is_dates(column))
+    return next((column.codes for column in dated if isinstance(column, Text)), None)
+
+
+def _candidates(table: Table, positions: Iterable[int]) -> list[tuple[str, Column]]:
+    columns = [(table.names[j], table.columns[j]) for j in (() if table.matrix else positions)]
+    return [table.index, *columns] if table.index else columns
 
 
 def read_times(table: Table, position: int) -> np.ndarray:

@@ -97,7 +97,9 @@ class Grid:
         return RunInputs(Stream(dataset, fold, rows_seed), seed, settings), np.where(real, run, -1)
 
     def _fold(self, seed: np.ndarray, fold: Any) -> Any:
-        return seed.astype(np.int32) * len(self.axes["fold"]) + fold if self.seed_sets_rows else fold
+        return (
+            seed.astype(np.int32) * len(self.axes["fold"]) + fold if self.seed_sets_rows else fold
+        )
 
     @property
     def _stream_axes(self) -> list[str]:

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from perceptron_jax.data.matrix import check_column_resolution
+from perceptron_jax.data.readers import frames
 from perceptron_jax.engine.batches import NEVER_HELD_OUT
 from perceptron_jax.engine.devices import aligned
-from perceptron_jax.errors import UsageError, option
+from perceptron_jax.errors import UsageError, naming, option
 
 
 def dense(name: str, values: Any) -> np.ndarray:
@@ -14,25 +16,20 @@ def dense(name: str, values: Any) -> np.ndarray:
         raise UsageError(f"{name} is a sparse matrix. Make it dense with its toarray().")
     if np.ma.is_masked(values):
         raise UsageError(f"{name} is a masked array. Fill its gaps, or leave those rows out.")
-    try:
-        return np.asarray(values)
-    except ValueError:
-        raise UsageError(f"{name} has rows of different lengths; make it rectangular.") from None
+    return frames.to_numpy(values, name)
 
 
 def targets(values: Any) -> np.ndarray:
     """Labels or numbers, none of them missing."""
     y = dense("y", values)
-    if y.dtype.kind in "US" and not isinstance(values, np.ndarray):
-        y = np.asarray(values, object)  # Among text, NumPy would make a word of NaN.
-    if y.dtype.kind == "O":
+    if y.dtype.kind in "OmM":
         items = y.ravel().tolist()
         for row, item in enumerate(items):
-            if not isinstance(item, str) and str(item) in ("None", "nan", "<NA>", "NaT"):
+            if frames.is_null(item):
                 raise UsageError(
                     f"y[{row}] is missing ({item}). Fill it in, or leave that row out."
                 )
-        y = np.array(items).reshape(y.shape)
+        y = np.array(items).reshape(y.shape) if y.dtype.kind == "O" else y
     if y.dtype.kind == "f":
         _check_finite("y", y)
     return y
@@ -88,6 +85,20 @@ def features(x: np.ndarray, dtype: str, as_floats: bool) -> np.ndarray:
     return x
 
 
+def check_resolution(x: np.ndarray, dtype: str, is_scaled: bool) -> None:
+    """Refuse a feature of `x` [rows, ...] whose variation is lost in rounding, as a table's is."""
+    if x.dtype.kind not in "iuf" or np.can_cast(x.dtype, dtype):
+        return
+    columns = x.reshape(len(x), -1)
+    # A sample clears nearly every feature. The others are read whole.
+    sample = columns[:: -(-len(x) // 64)].astype(float)
+    size = np.abs(sample).max(0)
+    for j in np.flatnonzero(np.ptp(sample, axis=0) < 1e-4 * size):
+        # What float64 itself rounds is no variation, and a slight one matters only once scaled up.
+        least = 1e-12 * size[j] if is_scaled else 1e-3
+        check_column_resolution(f"Feature {j} of x", columns[:, j], dtype, least)
+
+
 def numbers(y: np.ndarray, dtype: str) -> np.ndarray:
     if y.dtype.kind not in "biuf":
         raise UsageError(
@@ -138,6 +149,21 @@ def folds(values: Any, rows: int, kept: np.ndarray) -> np.ndarray:
             "needs a row of positive weight."
         )
     return fold_of_row.astype(np.int32)
+
+
+def folds_of_splitter(splitter: Any, y: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """The fold that holds out each row, from a splitter of scikit-learn such as `KFold`."""
+    fold_of_row, rows = np.full(len(y), NEVER_HELD_OUT, np.int32), np.zeros((len(y), 1))
+    with naming(f"folds={type(splitter).__name__}"):
+        for fold, (train, held) in enumerate(splitter.split(rows, y, groups)):
+            if len(train) + len(held) != len(y) or (fold_of_row[held] >= 0).any():
+                raise UsageError(
+                    f"Each fold trains on all the rows that it does not hold out, and no row is "
+                    f"held out twice, so {type(splitter).__name__} does not fit. Give a number of "
+                    f"folds, with {option('split', 'time')} for blocks of time."
+                )
+            fold_of_row[held] = fold
+    return fold_of_row
 
 
 def _per_row(name: str, values: Any, rows: int) -> np.ndarray:

@@ -1,7 +1,6 @@
 """From the arrays and frames that a caller gives to checked `Dataset`s."""
 
 import dataclasses
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +8,12 @@ import numpy as np
 from perceptron_jax import data
 from perceptron_jax.core.models import Perceptron
 from perceptron_jax.data import Dataset, Feature, Schema
-from perceptron_jax.data.readers.arrays import is_frame
+from perceptron_jax.data.readers import frames
+from perceptron_jax.data.readers.arrays import with_target
+from perceptron_jax.data.readers.frames import is_frame
+from perceptron_jax.data.table import Numbers, Text
 from perceptron_jax.engine.devices import aligned
-from perceptron_jax.errors import UsageError, option
+from perceptron_jax.errors import UsageError, option, warn
 from perceptron_jax.sweep import arrays
 from perceptron_jax.sweep.options import Options
 from perceptron_jax.sweep.predictor import labels_from_names
@@ -60,6 +62,9 @@ def read(x: Any, y: Any, options: Options) -> Examples:
         kept = _weighty(options.weights, rows)
         found = arrays.classes_of(_take(y, kept, stacked[1])) if task != "regression" else None
         train = _from_arrays(x, y, kept, stacked, found, options)
+        if train.x.dtype.kind == "f":
+            is_scaled = any(grid.scale != "none" for grid in options.each_grid)
+            arrays.check_resolution(x[(0,) * stacked[0]][kept], options.dtype, is_scaled)
         labels, positions = np.array([]) if found is None else found, positions[kept]
 
     if options.weights is not None:
@@ -68,11 +73,17 @@ def read(x: Any, y: Any, options: Options) -> Examples:
         train = subset(dataclasses.replace(train, weights=weights), weights > 0, stacked)
         positions = positions[weights > 0]
     examples = Examples(train, None, None, labels, is_table, stacked, None)
-    given_folds = None if np.ndim(options.folds) == 0 else options.folds
+    fold_of_row = None
+    if hasattr(options.folds, "get_n_splits"):
+        fold_of_row = arrays.folds_of_splitter(
+            options.folds, train.y[(0,) * stacked[1]], train.groups
+        )
+    elif np.ndim(options.folds):
+        fold_of_row = arrays.folds(options.folds, rows, positions)
     return examples._replace(
         validation=_read_like(examples, "validation", options),
         test=_read_like(examples, "test", options),
-        fold_of_row=None if given_folds is None else arrays.folds(given_folds, rows, positions),
+        fold_of_row=fold_of_row,
     )
 
 
@@ -80,7 +91,9 @@ def subset(dataset: Dataset, rows: Any, stacked: tuple[bool, bool] = (False, Fal
     """The rows where the mask `rows` is true."""
     if rows.all():
         return dataset
-    others = {n: getattr(dataset, n) for n in ("weights", "groups", "source_rows", "times")}
+    others = {
+        n: getattr(dataset, n) for n in ("weights", "groups", "source_rows", "times", "moments")
+    }
     kept = {name: array[rows] for name, array in others.items() if array is not None}
     x, y = _take(dataset.x, rows, stacked[0]), _take(dataset.y, rows, stacked[1])
     return dataclasses.replace(dataset, x=x, y=y, **kept)
@@ -100,6 +113,7 @@ def joined(parts: list[Dataset], stacked: tuple[bool, bool]) -> Dataset:
         weights=weights,
         groups=None,
         times=None,
+        moments=None,
     )
 
 
@@ -138,35 +152,35 @@ def _task(y: np.ndarray, options: Options) -> str:
 
 
 def _read_frame(x: Any, y: Any, options: Options) -> tuple[Dataset, np.ndarray, int]:
-    names = _column_names(x)
-    target = y if isinstance(y, str) else str(getattr(y, "name", None) or "y")
+    """The rows as the reader decides, the user's own labels, and how many rows the frame has."""
+    given = frames.columns_of(x)
+    table = frames.read_frame("table", x, given)
     if isinstance(y, str):
-        y, names = _column(x, y), [name for name in names if name != y]
-    columns, y = {str(name): np.asarray(x[name]) for name in names}, arrays.targets(y)
-    if any(y.shape != column.shape for column in columns.values()):
+        target = table.find(y, "y")
+        y = list(given.values())[target]
+    elif np.ndim(values := arrays.dense("y", y)) != 1 or len(values) != len(table):
         raise UsageError(
-            f"y must have one value for each row of the frame; its shape is {y.shape}. For a "
+            f"y must have one value for each row of the frame; its shape is {values.shape}. For a "
             "target of several numbers, give x as an array."
         )
-    while target in columns:
-        target += "_"
-    task, kept = _task(y, options), _weighty(options.weights, len(y))
-    table = {name: column[kept] for name, column in (columns | {target: y}).items()}
-    dataset = data.load(table, target=target, task=task, dtype=options.dtype)
-    positions = np.arange(len(y))[kept][dataset.source_rows - 1]
+    else:
+        target, table = len(given), with_target(table, y, str(getattr(y, "name", None) or "y"))
+    rows, column = len(table), table.columns[target]
+    task = _task(
+        column.present() if isinstance(column, Numbers) else np.array(column.levels), options
+    )
+    if task == "classification" and isinstance(column, Text):
+        # The labels are given back as predictions, so none is merged or taken for a gap.
+        columns = list(table.columns)
+        columns[target] = dataclasses.replace(column, origin="categories")
+        table = dataclasses.replace(table, columns=columns)
+    if options.weights is not None:
+        table = table.drop(arrays.row_weights(options.weights, rows) == 0)
+    dataset = data.load(table, target=target, task=task, dtype=options.dtype, **options.reading)
+    if len(dataset.y) < len(table):
+        warn(f"{dataset.notes[0]} The frame has {rows:,} rows.")
     first_rows = np.unique(dataset.y, return_index=True)[1][: len(dataset.classes)]
-    return dataclasses.replace(dataset, source_rows=positions + 1), y[positions[first_rows]], len(y)
-
-
-def _column_names(frame: Any) -> list[Any]:
-    names = frame if isinstance(frame, Mapping) else getattr(frame, "column_names", None)
-    return list(frame.columns if names is None else names)
-
-
-def _column(frame: Any, name: str) -> Any:
-    if not is_frame(frame) or name not in _column_names(frame):
-        raise UsageError(f"The data frame has no column {name!r}.")
-    return frame[name]
+    return dataset, arrays.targets(arrays.dense("y", y)[dataset.source_rows[first_rows] - 1]), rows
 
 
 def _from_arrays(
@@ -209,9 +223,13 @@ def _read_like(examples: Examples, name: str, options: Options) -> Dataset | Non
     if examples.is_table or is_frame(given[0]):
         x, y = given
         if isinstance(y, str) and y != train.target_name:
-            y = _column(x, y)
-        source = x if isinstance(y, str) else (x, arrays.targets(y))
-        return data.load_like(train.schema, source, options.dtype)
+            if y not in (columns := frames.columns_of(x) if is_frame(x) else {}):
+                raise UsageError(f"The data frame has no column {y!r}.")
+            y = columns[y]
+        dataset = data.load_like(train.schema, x if isinstance(y, str) else (x, y), options.dtype)
+        for note in dataset.notes[1:]:
+            warn(f"{name}: {note}")
+        return dataset
     pair, given = [], (arrays.dense(name, given[0]), arrays.targets(given[1]))
     for array, known, has_sets in zip(given, (train.x, train.y), stacked, strict=True):
         if has_sets and array.ndim == known.ndim - 1:  # The data sets share these rows.

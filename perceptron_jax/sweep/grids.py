@@ -9,7 +9,7 @@ from perceptron_jax.errors import UsageError
 from perceptron_jax.names import COLUMNS
 from perceptron_jax.sweep import routing, settings, variants
 from perceptron_jax.sweep.examples import Examples
-from perceptron_jax.sweep.options import Options
+from perceptron_jax.sweep.options import READER_KEYWORDS, Options
 from perceptron_jax.sweep.variants import Expansion, Variant
 
 
@@ -71,6 +71,10 @@ def _check_used(options: Options, parts: list[Expansion]) -> None:
     used = {route.setting for p in parts for v in p.variants for route in v.learner.routes}
     if unused := given - used - {*COMMON_SETTINGS}:
         owner, _, parameter = (name := min(unused)).rpartition("__")
+        if name in READER_KEYWORDS:
+            raise UsageError(
+                f"{name} is for reading a data frame. Give one, or pass it to data.load."
+            )
         if owner:
             raise UsageError(
                 f"{name} reaches nothing: no model, method, optimizer, metric or probe called "

@@ -26,7 +26,12 @@ _OF_A_GRID = (
     *("method", "model", "optimizer", "schedule", "learning_rate", "batch_size", "train_size"),
     *("keep", "scale", "refit", "contends"),
 )
-_OTHER_NAMES = ("model", "schedule", "train_size", "epochs", "curves", "held_out")
+# The keywords of `data.load` that `run_sweep` passes on for a data frame, in `Options.reading`.
+READER_KEYWORDS = (
+    *("ignore", "categorical", "numeric", "group", "weight", "time"),
+    *("positive", "match_case", "keep_na"),
+)
+_OTHER_NAMES = ("model", "schedule", "train_size", "epochs", "curves", "held_out", "notes")
 
 
 class Choices(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from perceptron_jax import data
-from perceptron_jax.data.readers.arrays import is_frame
+from perceptron_jax.data.readers.frames import is_frame
 from perceptron_jax.errors import UsageError, option
 
 _BLOCK_CELLS = 2**21

@@ -104,8 +104,10 @@ def check_unambiguous(options: Options) -> None:
         parts = {kind: dict(zip(*each, strict=True)) for kind, each in grid.parts.items()}
         own = options.grids[number] if options.grids else ()
         for part in (*_each(parts), *observers(options)):
-            for _, parameter, name in part.routes(grid.settings):
-                if name == parameter:
+            for _, parameter, name in part.routes([*grid.settings, *options.reading]):
+                if name == parameter and (
+                    name in grid.settings or name in keywords(part.function, part.skip)
+                ):
                     place = number if name in own else None
                     reached.setdefault((place, name), []).append((part, part.is_users(name)))
     for (_, name), found in reached.items():
@@ -114,6 +116,8 @@ def check_unambiguous(options: Options) -> None:
         if name in COMMON_SETTINGS:  # A metric or a probe may read these, since it changes no run.
             users = [part for part in users if part.kind in ("model", "method")]
             others = [f"the sweep's own {name}"]
+        if name in options.reading:
+            others = ["the reader of the frame"]
         if users and others:
             kind, label = users[0].kind, users[0].label
             owner = label if label.isidentifier() else kind

@@ -10,8 +10,9 @@ from perceptron_jax.core.metrics import Metric
 from perceptron_jax.core.models import ModelLike
 from perceptron_jax.core.optimizers import Optimizer, Schedule
 from perceptron_jax.core.probes import Probe
+from perceptron_jax.data.readers.frames import is_frame
 from perceptron_jax.engine.layout import Layout
-from perceptron_jax.sweep.options import Method, Options
+from perceptron_jax.sweep.options import READER_KEYWORDS, Method, Options
 from perceptron_jax.sweep.runs import Runs
 from perceptron_jax.sweep.training import Sweep
 
@@ -94,7 +95,8 @@ def run_sweep(
         class_weight: "balanced" gives every class the same total weight.
         scale: "standard" standardises the features, and a regression's target, by each fold's
             training rows. "robust" uses medians, and leaves indicators as they are.
-        folds: how many; or for each row, the fold that holds it out, from 0, with -1 for never.
+        folds: how many; or for each row, the fold that holds it out, from 0, with -1 for never;
+            or a splitter of scikit-learn, such as `KFold(3)`.
         split: how a number of folds is made: "random", by "time", or "auto".
         validation: `(x, y)` to hold out, in place of folds.
         test: `(x, y)` on which every run is measured. They affect no choice.
@@ -128,10 +130,15 @@ def run_sweep(
         style: theirs: "neurips", "icml" or "slides".
         **settings: `l2`, `l1`, `init_scale`, `weight_decay`, or any parameter that the optimizer,
             the loss, the model's functions, a metric or a probe names, such as `momentum`.
-            `adam__b1` or `model__width` gives a parameter to one part alone.
+            `adam__b1` or `model__width` gives a parameter to one part alone. With a data frame, the
+            keywords of `data.load` that decide about its columns come here too: `ignore`,
+            `categorical`, `numeric`, `group`, `weight`, `time`, `positive`, `match_case`, and
+            `keep` as a list.
     """
     given = dict(locals())
-    sweep = plan_sweep(x, y, **{name: given[name] for name in _DEFAULTS.keywords}, **settings)
+    sweep = plan_sweep(
+        x, y, **{name: given[name] for name in _DEFAULTS.keywords if name in given}, **settings
+    )
     if out is None:
         return sweep.train(progress)
     from perceptron_jax.sweep.store.saving import Writer
@@ -141,7 +148,9 @@ def run_sweep(
 
 _OUTPUT = ("progress", "out", "overwrite", "extend", "figures", "style")
 _DEFAULTS = Options(
-    {n: v for n, v in (run_sweep.__kwdefaults__ or {}).items() if n not in _OUTPUT}, {}
+    {n: v for n, v in (run_sweep.__kwdefaults__ or {}).items() if n not in _OUTPUT}
+    | {"reading": {}},
+    {},
 )
 
 
@@ -151,7 +160,13 @@ def plan_sweep(x: Any, y: Any = None, **keywords: Any) -> Sweep:
     copies = {
         name: _copied(v) for name, v in keywords.items() if name not in ("validation", "test")
     }
-    return Sweep.plan(x, y, _DEFAULTS.but(**keywords | copies))
+    keywords |= copies
+    if is_frame(x):
+        # The sweep's own `keep` is one word, and the reader's is a list of columns.
+        names = [*READER_KEYWORDS, *["keep"] * isinstance(keywords.get("keep"), list | tuple)]
+        reading = {name: keywords.pop(name) for name in names if name in keywords}
+        keywords["reading"] = keywords.get("reading", {}) | reading
+    return Sweep.plan(x, y, _DEFAULTS.but(**keywords))
 
 
 def _copied(value: Any) -> Any:

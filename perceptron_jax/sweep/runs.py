@@ -10,6 +10,7 @@ import numpy as np
 
 from perceptron_jax.errors import UsageError, choose
 from perceptron_jax.names import COLUMNS, METRICS, STATUSES
+from perceptron_jax.report.text import terminal
 from perceptron_jax.sweep.groups import REPEATS, Group, cell_index
 
 if TYPE_CHECKING:
@@ -61,6 +62,11 @@ class Runs:
     def classes(self) -> np.ndarray:
         """Your labels, in the order of the model's outputs; empty in regression."""
         return self.source.classes
+
+    @property
+    def notes(self) -> list[str]:
+        """What the reader decided about a table, and what the sweep left out."""
+        return self.source.all_notes
 
     @property
     def status_code(self) -> np.ndarray:
@@ -231,7 +237,7 @@ class Runs:
         axes = ", ".join(f"{name}: {len(values)}" for name, values in self.axes.items())
         counts = np.bincount(self.rows("status").ravel(), minlength=len(STATUSES))
         ends = ", ".join(f"{n} {name}" for name, n in zip(STATUSES, counts, strict=True) if n)
-        return f"Runs({axes}; {ends})"
+        return "\n".join([f"Runs({axes}; {ends})", *map(terminal, self.notes)])
 
     def _repr_html_(self) -> str:
         from perceptron_jax.report.comparison import leaderboard

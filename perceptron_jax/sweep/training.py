@@ -94,6 +94,10 @@ class Sweep:
         return self.design.examples.labels
 
     @property
+    def all_notes(self) -> list[str]:
+        return [*self.design.dataset.notes, *self.notes]
+
+    @property
     def is_union(self) -> bool:
         return bool(self.options.grids)
 

@@ -22,7 +22,7 @@ COLUMNS = {
     "member": [True, False, True, False],
     "label": ["b", "a", "b", "a"],
 }
-X = [[1.125, 7, 0, 1], [np.nan, 8, 1, 0], [3.5, np.nan, 0, 1], [4, 7, 1, 0]]
+X = [[1.125, 7, 1], [np.nan, 8, 0], [3.5, np.nan, 1], [4, 7, 0]]
 
 
 def assert_is_the_table(data):

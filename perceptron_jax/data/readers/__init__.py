@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from perceptron_jax.data import cells
-from perceptron_jax.data.readers import array_files, arrays
+from perceptron_jax.data.readers import array_files, arrays, frames
 from perceptron_jax.data.readers.builtin import BUILTIN_NAMES, builtin_table
 from perceptron_jax.data.table import ReadOptions, Table, Text
 from perceptron_jax.errors import UsageError, option
@@ -41,14 +41,16 @@ def source_files(source: Source) -> list[Path]:
 
 def read_table(source: Source, options: ReadOptions) -> Table:
     """Read any source. A built-in name wins over a file of that name; `./iris` is the file."""
-    if isinstance(source, str) and source in BUILTIN_NAMES:
+    if isinstance(source, Table):
+        table = source
+    elif isinstance(source, str) and source in BUILTIN_NAMES:
         table = builtin_table(source)
     elif paths := source_files(source):
         table = _read_paths(source, paths, options)
     elif isinstance(source, tuple) and len(source) == 2:
         table = arrays.from_arrays("arrays", *source)
-    elif arrays.is_frame(source) or isinstance(source, list) or np.ndim(source) > 0:
-        table = arrays.from_arrays("table" if arrays.is_frame(source) else "arrays", source)
+    elif frames.is_frame(source) or isinstance(source, list) or np.ndim(source) > 0:
+        table = arrays.from_arrays("table" if frames.is_frame(source) else "arrays", source)
     else:
         raise UsageError(
             f"A {type(source).__name__} is not data. Give a built-in name, a path, a data frame "
@@ -62,7 +64,9 @@ def read_table(source: Source, options: ReadOptions) -> Table:
             ".npy files, join the paths with a comma: features.npy,labels.npy."
         )
     gaps = cells.BLANKS if options.keep_na else cells.MISSING
-    columns = [c.without(gaps) if isinstance(c, Text) else c for c in table.columns]
+    columns = [
+        c.without(gaps) if isinstance(c, Text) and c.origin == "cells" else c for c in table.columns
+    ]
     return dataclasses.replace(table, columns=columns, options=options)
 
 

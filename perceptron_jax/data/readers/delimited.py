@@ -107,7 +107,10 @@ def _plain_columns(layout: Layout, style: str, options: ReadOptions, commas: boo
 
     def is_plain(j: int) -> bool:
         sample = {row[j].strip() for row in layout.sample if j < len(row)} - {*_NULLS, "NaN", "nan"}
-        if j == target and not options.like and 2 * len(sample) <= max(len(layout.sample), 100):
+        is_labels = options.task == "classification" or 2 * len(sample) <= max(
+            len(layout.sample), 100
+        )
+        if j == target and not options.like and is_labels:
             return False
         if thousands_points and any("." in cell for cell in sample):
             return False

@@ -1,5 +1,6 @@
 """DuckDB, set up to read local files only, and the queries that read CSV and Parquet."""
 
+import dataclasses
 import glob
 import itertools
 from pathlib import Path
@@ -14,8 +15,9 @@ from perceptron_jax.errors import UsageError
 
 BYTES_PER_CELL = 16  # A float64 in DuckDB's result, and its copy in NumPy.
 
-_INTEGERS = dict.fromkeys(("tinyint", "smallint", "integer", "bigint"), "")  # Left as they are.
-_CASTS = _INTEGERS | dict.fromkeys(("float", "double", "decimal"), "::DOUBLE")
+_INTEGERS = dict.fromkeys(("tinyint", "smallint", "integer", "bigint"), "{}")  # Left as they are.
+_CASTS = _INTEGERS | dict.fromkeys(("float", "double", "decimal"), "{}::DOUBLE")
+_CASTS |= {"interval": "epoch({})"}  # A duration, in seconds.
 _CSV = """read_csv($path, auto_detect = false, hive_partitioning = false, columns = $columns,
     header = $header, delim = $separator, quote = '"', escape = '"', nullstr = $nulls,
     decimal_separator = $decimal, compression = $compression)"""
@@ -73,11 +75,17 @@ def read_parquet(path: Path) -> Table:
             fields = connection.execute(f"FROM {source} LIMIT 0", parameters).description
             [(rows,)] = connection.execute(f"SELECT count(*) FROM {source}", parameters).fetchall()
             limits.check_size(path.name, len(fields), rows, BYTES_PER_CELL)
-            casts = [_CASTS.get(field[1].id.removeprefix("u"), "::VARCHAR") for field in fields]
+            casts = [_CASTS.get(field[1].id.removeprefix("u"), "{}::VARCHAR") for field in fields]
             # Columns are selected by position, so that no name ever enters a query.
-            selected = ", ".join(f"#{j + 1}{cast} AS c{j}" for j, cast in enumerate(casts))
+            selected = ", ".join(
+                f"{cast.format(f'#{j + 1}')} AS c{j}" for j, cast in enumerate(casts)
+            )
             columns = _fetch(connection.execute(f"SELECT {selected} FROM {source}", parameters))
         except duckdb.Error as error:
             reason = str(error).splitlines()[0]
             raise UsageError(f"{path.name} cannot be read as Parquet: {reason}") from None
-    return Table.of(path.name, [field[0] for field in fields], columns)
+    typed = [
+        dataclasses.replace(c, origin="strings").without({""}) if isinstance(c, Text) else c
+        for c in columns
+    ]
+    return Table.of(path.name, [field[0] for field in fields], typed)

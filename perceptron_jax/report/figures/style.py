@@ -79,15 +79,15 @@ METHODS = {
 
 # Even steps of lightness keep these apart in grey. Successes are blue and failures warm or black.
 STATUS_COLOURS = {
-    "diverged": "#101010",
-    "separated": "#003C78",
-    "cycling": "#A03700",
-    "collapsed": "#E6A820",
-    "converged": "#4FA3D9",
+    "diverged": "#080808",
+    "separated": "#002C58",
+    "cycling": "#7F2C00",
+    "collapsed": "#EDAD21",
+    "converged": "#51A7DF",
     "unfinished": "#E8E8E8",
-    "plateaued": "#ABD5F0",
-    "pruned": "#7A6A8A",
-    "dead": "#D8604A",
+    "plateaued": "#ABD6F1",
+    "pruned": "#62556F",
+    "dead": "#C85945",
 }
 
 

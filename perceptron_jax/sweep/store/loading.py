@@ -41,6 +41,11 @@ class Saved:
         return predictor.labels if predictor else np.array(summary["data"]["class_names"])
 
     @property
+    def all_notes(self) -> list[str]:
+        summary = self.findings.summary
+        return [*summary["data"].get("notes", ()), *summary["sweep"].get("notes", ())]
+
+    @property
     def is_union(self) -> bool:
         return self.findings.summary["sweep"].get("is_union", False)
 
@@ -112,8 +117,11 @@ def load_predictor(folder: Path, **again: Any) -> Predictor:
         )
     content = read_json(folder / "model.json")
     with reading(folder / "model.json"):
-        is_old = content.get("format_version", 1) == 1
-        return model.read(folder, format1.upgrade_model(content) if is_old else content, again)
+        if (version := content.get("format_version", 1)) == 1:
+            content = format1.upgrade_model(content)
+        if version < 3:  # The reader then took a duration as a number of nanoseconds.
+            content["schema"]["ticks_per_second"] = 10**9
+        return model.read(folder, content, again)
 
 
 def _conditions_from_flags(path: Path) -> list[str]:

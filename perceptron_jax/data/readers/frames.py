@@ -1,0 +1,142 @@
+"""Columns with their types, from pandas, polars and Arrow by way of narwhals, or from NumPy.
+
+A type is a fact: categories stay categories though they look like numbers, a duration is a number
+of seconds, and only a null is a gap.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from perceptron_jax.data import cells, limits
+from perceptron_jax.data.table import Column, Numbers, Origin, Table, Text
+from perceptron_jax.errors import UsageError
+
+
+def is_frame(source: object) -> bool:
+    """Whether `source` is a mapping of columns, or a pandas, polars or Arrow table."""
+    return isinstance(source, Mapping) or hasattr(type(source), "columns")
+
+
+def columns_of(frame: Any) -> dict[Any, Any]:
+    """A frame's columns by name. A lazy frame is computed first."""
+    if isinstance(frame, Mapping):
+        return dict(frame)
+    import narwhals as nw
+
+    try:
+        wrapped = nw.from_native(frame)
+    except (TypeError, nw.exceptions.DuplicateError) as error:
+        raise UsageError(
+            f"This {type(frame).__name__} cannot be read: {error}\nGive a pandas, polars or Arrow "
+            "table whose columns have distinct names."
+        ) from None
+    eager = wrapped.collect() if isinstance(wrapped, nw.LazyFrame) else wrapped
+    return {column.name: column for column in eager.iter_columns()}
+
+
+def read_frame(name: str, frame: Any, given: Mapping[Any, Any] | None = None) -> Table:
+    """The table of a frame. `given` is its `columns_of`, if those are at hand."""
+    given = columns_of(frame) if given is None else given
+    limits.check_size(name, len(keys := list(given)))
+    columns = [read_column(values, f"Column {key!r}") for key, values in given.items()]
+    for key, column in zip(keys, columns, strict=True):
+        if len(column) != len(columns[0]):
+            raise UsageError(
+                f"Column {key!r} has {len(column)} rows but {keys[0]!r} has {len(columns[0])}. "
+                "Give every column the same length."
+            )
+    return Table.of(name, [str(key) for key in keys], columns, index=_dates_of_index(frame))
+
+
+def read_column(values: Any, what: str) -> Column:
+    """One series or array as numbers or as text. `what` names it in an error."""
+    series = _as_series(values)
+    array = to_numpy(values if series is None else series, what)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1 or array.dtype.kind == "c":
+        raise UsageError(
+            f"{what} is {array.dtype} of shape {array.shape}. Give one real number or label a row."
+        )
+    if (origin := _origin(series)) == "categories":
+        return _text(array, origin)
+    if array.dtype.kind == "m":
+        return Numbers(array / np.timedelta64(1, "s"), is_duration=True)
+    return Numbers(array) if array.dtype.kind in "iuf" else _text(array, origin)
+
+
+def to_numpy(values: Any, what: str) -> np.ndarray:
+    """Any column or array, with NaN, NaT or None for each null.
+
+    `np.asarray` would give the nulls of an Arrow dictionary the value of a real category.
+    """
+    if (series := _as_series(values)) is not None:
+        dtype = series.dtype
+        if dtype.is_numeric() or dtype.is_temporal():
+            return series.to_numpy().astype(float) if dtype.is_decimal() else series.to_numpy()
+        items = np.fromiter(series.to_list(), object, len(series))
+        items[series.is_null().to_numpy()] = None
+        return items
+    if np.ma.is_masked(values):
+        return np.ma.filled(values.astype(float if values.dtype.kind in "iuf" else object), np.nan)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise UsageError(f"{what} has rows of different lengths; make it rectangular.") from None
+    is_text = array.dtype.kind in "US" and not isinstance(values, np.ndarray)
+    return np.asarray(values, object) if is_text else array  # NumPy would make a word of NaN.
+
+
+def is_null(value: Any) -> bool:
+    """Whether a Python object stands for a gap, as None, NaN, NaT and pandas's NA do."""
+    return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")
+
+
+def _as_series(values: Any) -> Any:
+    """A narwhals series, or None for what no library of frames made."""
+    library = type(values).__module__.partition(".")[0]
+    if library not in ("narwhals", "pandas", "polars", "pyarrow") or is_frame(values):
+        return None
+    import narwhals as nw
+
+    if library == "pandas":  # It may be an index or a bare `Categorical`.
+        values = nw.dependencies.get_pandas().Series(values)
+    elif library == "pyarrow":
+        values = nw.dependencies.get_pyarrow().chunked_array(values)
+    return nw.from_native(values, series_only=True)
+
+
+def _origin(series: Any) -> Origin:
+    if series is None:  # A list or a NumPy array of text has no nulls of its own.
+        return "cells"
+    import narwhals as nw
+
+    return "categories" if series.dtype in (nw.Categorical, nw.Enum) else "strings"
+
+
+def _text(array: np.ndarray, origin: Origin) -> Text:
+    def spelled(value: Any) -> str | None:
+        if isinstance(value, bytes):
+            return value.decode(errors="backslashreplace")
+        if is_null(value):
+            return None
+        return cells.format_number(value) if isinstance(value, float) else str(value)
+
+    if array.dtype.kind == "M":
+        array = np.where(np.isnat(array), None, array.astype(str))  # type: ignore[call-overload]
+    return dataclasses.replace(Text.of(map(spelled, array.tolist())), origin=origin).without(
+        {""}
+    )
+
+
+def _dates_of_index(frame: Any) -> tuple[str, Column] | None:
+    """The name and values of the first level of a pandas index that holds dates."""
+    index = getattr(frame, "index", None)
+    for level in range(getattr(index, "nlevels", 0)):
+        values = index.get_level_values(level)  # type: ignore[union-attr]
+        if values.inferred_type in ("datetime64", "datetime", "date", "period"):
+            return str(values.name or "the index"), read_column(values, "The index")
+    return None
