@@ -6,10 +6,12 @@ Nothing here happens unless it is called.
 import contextlib
 import math
 import os
+import threading
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+from typing import Any
 
-from perceptron_jax.errors import UsageError
+from perceptron_jax.errors import UsageError, warn
 
 # XLA runs a loop as one compiled kernel, and not as a list of them, if a turn touches fewer
 # bytes than this. Its own threshold is too low for a step of a few dozen runs.
@@ -23,12 +25,16 @@ _MEMORY_FILES = (
 )
 _QUOTA_FILES = (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us"))
 
+# An entry for each caller inside `one_blas_thread`. The first holds the limits to restore.
+_BLAS_LIMITS: list[Any] = []
+_BLAS_LOCK = threading.Lock()
+
 
 def use_all_cores() -> None:
     """Give JAX one CPU device for each core, and let XLA compile small loops whole.
 
-    Call it before JAX first touches an array. It leaves alone a device count, or extra backend
-    options, that you have set yourself.
+    Call it before JAX first touches an array, or it can only warn. It leaves alone a device count,
+    or extra backend options, that you have set yourself.
     """
     import jax
 
@@ -36,7 +42,33 @@ def use_all_cores() -> None:
     if "xla_backend_extra_options" not in flags:
         os.environ["XLA_FLAGS"] = f"--xla_backend_extra_options={_ONE_KERNEL} {flags}".strip()
     if jax.config.values["jax_num_cpu_devices"] < 1 and "host_platform_device_count" not in flags:
-        jax.config.update("jax_num_cpu_devices", cores())
+        try:
+            jax.config.update("jax_num_cpu_devices", cores())
+        except RuntimeError:
+            warn(
+                "JAX is already in use, so it keeps one CPU device and its usual compiler options, "
+                "and sweeps may take several times as long. Call use_all_cores() before JAX first "
+                "touches an array."
+            )
+
+
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS on one thread for as long as any thread of this process is inside the block.
+
+    The limit is process-wide. If each caller restored what it had found, two that overlap would
+    leave it at one for good.
+    """
+    import threadpoolctl
+
+    with _BLAS_LOCK:
+        _BLAS_LIMITS.append(None if _BLAS_LIMITS else threadpoolctl.threadpool_limits(1, "blas"))
+    try:
+        yield
+    finally:
+        with _BLAS_LOCK:
+            if (first := _BLAS_LIMITS.pop()) is not None:
+                first.restore_original_limits()
 
 
 def cores() -> int:
@@ -54,12 +86,16 @@ def cores() -> int:
 
 
 def free_memory() -> int:
-    """How many more bytes this process may use, given its host, container and Slurm job."""
+    """How many more bytes this process may use, given its host, container, job and ulimit."""
     import psutil
 
     free = [psutil.virtual_memory().available]
     if granted := _slurm("MEM_PER_NODE") or _slurm("MEM_PER_CPU") * _slurm("CPUS_ON_NODE"):
         free.append(granted * 2**20 - psutil.Process().memory_info().rss)
+    if hasattr(psutil, "RLIMIT_AS"):  # This is `ulimit -v`.
+        process = psutil.Process()
+        if (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            free.append(limit - process.memory_info().vms)
     for group in _control_groups("memory"):
         for limit_file, use_file, prefix in _MEMORY_FILES:
             with contextlib.suppress(OSError, ValueError):

@@ -7,6 +7,8 @@ from pathlib import Path
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
+from perceptron_jax.locks import locked
+
 _CACHE_BYTES = 2**30
 
 
@@ -16,7 +18,7 @@ def use() -> None:
         # By default JAX keeps only programs that took a second to compile, and most here take less.
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     own = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "perceptron_jax"
-    if jax.config.values["jax_compilation_cache_dir"] or not _make_private(own):
+    if jax.config.values["jax_compilation_cache_dir"] or not _prepare(own):
         return
     logging.getLogger("filelock").setLevel(logging.ERROR)
     compilation_cache.set_cache_dir(str(own))
@@ -24,13 +26,17 @@ def use() -> None:
     compilation_cache.reset_cache()  # The user's code may have compiled something already.
 
 
-def _make_private(folder: Path) -> bool:
-    """Gives whether that worked. The cache holds machine code, so nobody else may write to it."""
+def _prepare(folder: Path) -> bool:
+    """Make the folder, and give whether it can hold the cache.
+
+    It holds machine code, so nobody else may write to it. JAX needs a lock to bound its size.
+    """
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         if os.name == "posix" and folder.stat().st_uid != os.getuid():
             return False
         folder.chmod(0o700)
+        with locked(folder / ".trial.lock", 1) as has_locks:
+            return has_locks
     except OSError:
         return False
-    return True

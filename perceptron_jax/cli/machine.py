@@ -18,8 +18,7 @@ def start(values: dict[str, Any]) -> list[Any]:
     import jax
 
     device = values["device"]
-    with contextlib.suppress(RuntimeError):  # A program that calls `run` may have started JAX.
-        use_all_cores()
+    use_all_cores()
     if device == "cpu":
         jax.config.update("jax_platforms", "cpu")
     _join_hosts(values)

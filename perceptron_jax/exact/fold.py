@@ -8,7 +8,6 @@ from threading import Event
 from typing import Any
 
 import numpy as np
-import threadpoolctl
 
 from perceptron_jax.core.learner import Learner
 from perceptron_jax.core.precision import precision
@@ -18,6 +17,7 @@ from perceptron_jax.exact import basis
 from perceptron_jax.exact.basis import Basis
 from perceptron_jax.exact.objective import Derivatives, Objective
 from perceptron_jax.exact.path import TOLERANCES, Path, Solution
+from perceptron_jax.runtime import one_blas_thread
 
 # Tried in turn on separable rows, as multiples of the features' mean variance.
 _STAND_INS = 0.01 ** np.arange(2, 16)
@@ -52,7 +52,7 @@ class Solver:
 
         # The threads of BLAS spin while they wait, which on a busy machine makes these small
         # products many times slower. With one, results do not depend on the cores either.
-        with threadpoolctl.threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
+        with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
             try:
                 yield pool.map(solve, range(len(known)))
             finally:

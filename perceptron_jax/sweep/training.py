@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import functools
+import re
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -186,7 +188,7 @@ class Sweep:
         results = sum(job.request.grid.runs * job.run_bytes for job in self.jobs)
         found: list[Any] = [None] * len(self.jobs)
         snapshots = list(resume or found)
-        with _reporter(progress) as report, _compiling(self.jobs) as ready:
+        with _naming_memory(), _reporter(progress) as report, _compiling(self.jobs) as ready:
             for number in ready:
                 job, variant = self.jobs[number], self.variants[number]
                 outcome, snapshots[number] = job.run(
@@ -254,15 +256,33 @@ def _compiling(jobs: list[Job | ExactJob]) -> Iterator[Iterator[int]]:
 
 
 @contextlib.contextmanager
+def _naming_memory() -> Iterator[None]:
+    """The estimate of memory can fall short, and the allocator's own error names no remedy."""
+    try:
+        yield
+    except (MemoryError, jax.errors.JaxRuntimeError) as error:
+        is_memory = re.search("RESOURCE_EXHAUSTED|Out of memory", str(error))
+        if not (is_memory or isinstance(error, MemoryError)):
+            raise
+        raise UsageError(
+            "This sweep ran out of memory. Use a smaller model or batch, or fewer seeds or values."
+        ) from error
+
+
+@contextlib.contextmanager
 def _reporter(progress: Any) -> Iterator[Callable[[float], Any]]:
     if not progress or callable(progress):
         yield progress or (lambda share: None)
         return
     from tqdm import tqdm
 
+    class Bar(tqdm):
+        """tqdm's own lock is a semaphore between processes, which a quick exit would leak."""
+
+    Bar.set_lock(threading.RLock())
     look = "{percentage:3.0f}% {bar:40} {elapsed}<{remaining}"
     hidden = None if progress == "terminal" else False
-    with tqdm(total=1 + 1e-6, disable=hidden, leave=False, bar_format=look) as bar:
+    with Bar(total=1 + 1e-6, disable=hidden, leave=False, bar_format=look) as bar:
         yield bar.update
 
 

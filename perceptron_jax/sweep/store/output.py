@@ -18,6 +18,7 @@ from typing import NamedTuple
 import filelock
 
 from perceptron_jax.errors import UsageError, option
+from perceptron_jax.locks import locked
 from perceptron_jax.sweep.store import record
 from perceptron_jax.sweep.store.record import Entry
 
@@ -229,10 +230,10 @@ class Output:
 
     @contextlib.contextmanager
     def _locked(self, seconds: float) -> Iterator[None]:
-        """Be the only writer. The lock dies with this process."""
-        with self._writable():
-            lock = filelock.FileLock(self.root / _LOCK).acquire(timeout=seconds)
-        with lock:
+        """Be the only writer, where the file system has locks."""
+        with contextlib.ExitStack() as held:
+            with self._writable():
+                held.enter_context(locked(self.root / _LOCK, seconds))
             yield
 
     @contextlib.contextmanager
