@@ -157,5 +157,7 @@ def _read_like(feature: Feature, table: Table, position: int) -> np.ndarray:
     for key in keys:
         if len(unmatched := np.flatnonzero(indices == other)):
             known = {key(label): index for index, label in enumerate(feature.categories)}
-            indices[unmatched] = [known.get(key(labels.levels[j]), other) for j in unmatched.tolist()]
+            indices[unmatched] = [
+                known.get(key(labels.levels[j]), other) for j in unmatched.tolist()
+            ]
     return labels.spread(indices, -1)

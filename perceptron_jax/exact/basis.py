@@ -7,6 +7,10 @@ import numpy as np
 from perceptron_jax.engine import batches
 from perceptron_jax.engine.batches import Data
 
+# Standardised features that are redundant, but for their own rounding, vary by less than this times
+# the stored type's epsilon. More is lost only under a large offset, as with a year and its powers.
+_REDUNDANT = 1e-6
+
 
 class Rows(NamedTuple):
     """A slab of rows, with the rows last. Padding has weight 0, and all slabs' weights sum to 1."""
@@ -25,6 +29,9 @@ class Basis(NamedTuple):
         lengths: of those rows, and 0 for the bias. They carry a penalty into these coordinates.
         mean: what was subtracted from the features, or None if there is no bias to absorb it.
         variance: of the model's own features, on average.
+        rounding: how far the stored type may round each of them.
+        unresolved: the largest variance of a direction that was left out, though the rows may well
+            vary along it. A penalty far above this would have silenced that direction anyway.
     """
 
     slabs: list[Rows]
@@ -32,6 +39,8 @@ class Basis(NamedTuple):
     lengths: np.ndarray
     mean: np.ndarray | None
     variance: float
+    rounding: np.ndarray
+    unresolved: float
 
     def layer(self, point: np.ndarray) -> dict[str, np.ndarray]:
         """The model's parameters at a point [outputs, new features]."""
@@ -71,21 +80,23 @@ def change(slabs: list[Rows], data: Data, fold: int, bias: bool, whiten: bool, d
     spread = np.sqrt(sum(np.einsum("fr,fr,r->f", x, x, weight) for x, _, weight in slabs))
     spread[spread < 1e-15 * spread.max()] = 0
     lengths, axes = np.divide(1, spread, np.zeros_like(spread), where=spread > 0), None
+    half_step, unresolved = float(np.finfo(data.dtype).eps) / 2, 0.0
     if whiten:
         shift = 0 if data.scaling is None else (data.scaling.shift * data.scaling.scale)[fold]
-        rounding = np.finfo(data.dtype).eps / 2 * (np.abs(mean + np.ravel(shift)) + spread)
-        axes = _whitening(slabs, lengths, rounding)
+        as_given = np.abs(mean + np.ravel(shift)) + spread
+        axes, unresolved = _whitening(slabs, lengths, half_step * as_given, 2 * half_step)
         lengths = np.linalg.norm(axes, axis=1)
     for place, (x, y, weight) in enumerate(slabs):
         new = np.ones((len(lengths) + bias, len(weight)), dtype)
         new[: len(lengths)] = x * lengths[:, None] if axes is None else axes @ x
         slabs[place] = Rows(new, y, weight.astype(dtype))
     variance = float(np.square(spread).mean())
-    return Basis(slabs, axes, np.pad(lengths, (0, int(bias))), mean if bias else None, variance)
+    lengths, rounding = np.pad(lengths, (0, int(bias))), half_step * (np.abs(mean) + spread)
+    return Basis(slabs, axes, lengths, mean if bias else None, variance, rounding, unresolved)
 
 
-def _whitening(slabs: list[Rows], scale: np.ndarray, rounding: np.ndarray) -> np.ndarray:
-    """The principal axes, each divided by the rows' deviation along it.
+def _whitening(slabs: list[Rows], scale: np.ndarray, rounding: np.ndarray, eps: float) -> tuple[np.ndarray, float]:
+    """The principal axes, each divided by the rows' deviation along it; and `Basis.unresolved`.
 
     The rank is decided on features times `scale`, so that their units do not matter. A direction
     counts if it varies by more than the `rounding` of the stored numbers could explain.
@@ -94,21 +105,30 @@ def _whitening(slabs: list[Rows], scale: np.ndarray, rounding: np.ndarray) -> np
     are_alike = scale.max() <= 10 * scale.min(where=varies, initial=np.inf)
     scale = scale.max() * varies if are_alike else scale
     parts, noise = (x * np.sqrt(weight) for x, _, weight in slabs), np.square(rounding * scale)
-    if len(scale) > len(slabs) * len(slabs[0].weight):  # The rows' inner products are fewer.
+    is_wide = len(scale) > len(slabs) * len(slabs[0].weight)
+    if is_wide:  # The rows' inner products are fewer.
         x = np.hstack(list(parts)) * scale[:, None]
         variances, vectors = np.linalg.eigh(x.T @ x)
         root, noise = x @ vectors, noise.mean()
     else:
         variances, vectors = np.linalg.eigh(sum(x @ x.T for x in parts) * np.outer(scale, scale))
         root, noise = vectors * np.sqrt(np.abs(variances)), noise @ np.square(vectors)
+    counts = variances > np.maximum(noise, 1e-14 * variances.max())
+    # An eigenvalue is known only to 10⁻¹⁶ of the largest, so what is left out is measured afresh.
+    left_out = (root if is_wide else vectors)[:, ~counts]
+    lengths = np.linalg.norm(left_out, axis=0)
+    if is_wide:
+        measured, units = lengths**2, left_out / np.where(lengths > 0, lengths, 1) * scale[:, None]
+    else:
+        units = left_out * scale[:, None]
+        measured = sum(np.square(units.T @ x) @ weight for x, _, weight in slabs)
+    is_lost = measured > _REDUNDANT * eps * variances.max()
+    unresolved = float(np.max(measured[is_lost] / np.square(units[:, is_lost]).sum(0), initial=0))
     # This matrix times its transpose is the covariance of the features that vary.
-    root = (
-        root[varies][:, variances > np.maximum(noise, 1e-14 * variances.max())]
-        / scale[varies, None]
-    )
+    root = root[varies][:, counts] / scale[varies, None]
     if not are_alike:  # Otherwise its columns are orthogonal already.
         root = np.multiply(*np.linalg.svd(root, full_matrices=False)[:2])
     root = root[:, root.any(0)]
     axes = np.zeros((root.shape[1], len(scale)))
     axes[:, varies] = (root / np.square(root).sum(0)).T
-    return axes
+    return axes, unresolved

@@ -81,7 +81,9 @@ class Solver:
                     layer["b"] += offsets - (layer["b"].mean() if self.learner.loss.joint else 0)
                 iterations = np.int32(max(part.iterations for part in parts))
                 arrays = (array.astype(self.data.dtype) for array in layer.values())
-                found[l2, l1] = iterations, all(part.converged for part in parts), *arrays
+                converged = all(part.converged for part in parts)
+                converged &= _is_resolved(own, paths, parts, layer["w"], l2)
+                found[l2, l1] = iterations, converged, *arrays
             del slabs, own, paths
         runs = (found[l2, l1] for l2, l1 in self.penalties)
         return [np.array(column) for column in zip(*runs, strict=True)]
@@ -101,6 +103,17 @@ class Solver:
             tolerance = TOLERANCES[learner.dtype]
             paths.append(Path(Objective(derivatives, slabs), own, self.part.outputs, tolerance))
         return paths, offsets
+
+
+def _is_resolved(own: Basis, paths: list[Path], parts: list[Solution], w: np.ndarray, l2: float) -> bool:
+    """Whether the stored type is fine enough for this minimum to be that of the user's own rows.
+
+    It is not if rounding hid a direction of the features, or if the weights are so large and so
+    opposed that the rounding of their products raises the loss.
+    """
+    noise = np.square(np.abs(w) @ own.rounding).sum()
+    losses = (max(part.point.loss, 1e-4 * path.first_loss) for path, part in zip(paths, parts, strict=True))
+    return bool(l2 >= 100 * own.unresolved and noise <= 1e-3 * sum(losses))
 
 
 def _stand_in(own: Basis, paths: list[Path]) -> list[Solution] | None:

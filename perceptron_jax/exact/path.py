@@ -31,6 +31,11 @@ class Path:
         self._origin = self._point = objective.at(np.zeros((outputs, len(basis.lengths))))
         self._eps = float(np.finfo(objective.slabs[0].x.dtype).eps)
 
+    @property
+    def first_loss(self) -> float:
+        """The loss at zero weights."""
+        return self._origin.loss
+
     def restart(self) -> None:
         self._point = self._origin
         if self._newton:

@@ -131,6 +131,11 @@ def _winner(summary: Summary) -> list[str]:
         )
         if low <= data["baseline"]:
             lines.append(_near_baseline(best, high < data["baseline"]))
+    if (best["optimizer"], best["status"]) == ("exact", "unfinished"):
+        lines.append(
+            "The solver could not confirm its minimum, which happens when features are nearly "
+            f"redundant. Use {option('dtype', 'float64')}, or subtract any large offset from them."
+        )
     lines += _network(summary)
     lines += _oddities(data) + _causes(best, data)
     lines += _split(sweep.get("split"), best.get("drifts", False))

@@ -15,6 +15,7 @@ import numpy as np
 
 from perceptron_jax.analysis.plateau import mark_plateaus
 from perceptron_jax.analysis.ranking import Scoring
+from perceptron_jax.core.losses import LOSSES
 from perceptron_jax.engine import limits, measure
 from perceptron_jax.engine.checkpoint import Checkpointer
 from perceptron_jax.engine.collect import Outcome
@@ -27,7 +28,7 @@ from perceptron_jax.errors import UsageError, option
 from perceptron_jax.exact.job import ExactJob
 from perceptron_jax.names import CUT_SHORT, METRICS
 from perceptron_jax.runtime import cores
-from perceptron_jax.sweep import examples, grids, groups, routing, variants
+from perceptron_jax.sweep import examples, grids, groups, variants
 from perceptron_jax.sweep.design import Design, Preprocessing
 from perceptron_jax.sweep.geometry import Geometry, examine
 from perceptron_jax.sweep.groups import Group
@@ -114,7 +115,7 @@ class Sweep:
         loss, *others = {loss for learner in learners for loss in learner.all_losses}
         routes = (route for learner in learners for route in learner.routes)
         varies = any(r.function == "loss" and len(self.axes.get(r.setting, ())) > 1 for r in routes)
-        is_own = not (self.design.dataset.classes or routing.is_shipped(loss.function))
+        is_own = not self.design.dataset.classes and loss not in LOSSES.values()
         return self.options.rank_by or ("loss" if is_own and not (others or varies) else "score")
 
     @functools.cached_property

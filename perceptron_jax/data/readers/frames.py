@@ -127,9 +127,7 @@ def _text(array: np.ndarray, origin: Origin) -> Text:
 
     if array.dtype.kind == "M":
         array = np.where(np.isnat(array), None, array.astype(str))  # type: ignore[call-overload]
-    return dataclasses.replace(Text.of(map(spelled, array.tolist())), origin=origin).without(
-        {""}
-    )
+    return dataclasses.replace(Text.of(map(spelled, array.tolist())), origin=origin).without({""})
 
 
 def _dates_of_index(frame: Any) -> tuple[str, Column] | None:
