@@ -1,5 +1,6 @@
 """The default sweep as scikit-learn estimators."""
 
+import dataclasses
 from typing import Any, Self
 
 import numpy as np
@@ -40,14 +41,14 @@ class _SweepEstimator(BaseEstimator):
         self.best_, predictor = runs.best, runs.findings.predictor
         if predictor is None:
             raise ValueError("Every run diverged.")
-        self._predictor = predictor
+        self._predictor = dataclasses.replace(predictor, ranges=np.array([x.min(0), x.max(0)]))
         return self
 
     def _scores(self, x: Any) -> np.ndarray:
         check_is_fitted(self)
-        return self._predictor.scores(
-            validate_data(self, x, reset=False, dtype=float) - self._centre
-        )
+        x = validate_data(self, x, reset=False, dtype=float)
+        self._predictor.note_far_rows(x)
+        return self._predictor.scores(x - self._centre)
 
 
 class SweepClassifier(ClassifierMixin, _SweepEstimator):

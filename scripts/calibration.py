@@ -86,6 +86,20 @@ def skewed_curved(random: Generator, rows: int) -> Columns:
     return table(np.exp(x), target(random, x))
 
 
+def skewed_wave(random: Generator, rows: int) -> Columns:
+    """A line along a long tail, and a wave that only a network can follow."""
+    x = np.c_[random.lognormal(size=rows), random.uniform(-3, 3, rows)]
+    return table(x, x[:, 0] + np.sin(2 * x[:, 1]) + 0.3 * random.normal(size=rows))
+
+
+def lone_labels(random: Generator, rows: int) -> Columns:
+    """Two classes, and three swept rows that each have a label of their own."""
+    columns = plain(random, rows)
+    labels = np.where(columns["y"] > 0, "yes", "no")
+    labels[:3] = "a", "b", "c"
+    return columns | {"y": labels}
+
+
 def grouped(random: Generator, rows: int, size: int = 10) -> Columns:
     """Groups of `size` rows, which are alike in their features and share part of their noise."""
     group = np.arange(rows) // size
@@ -119,6 +133,8 @@ KINDS = {
     "imbalanced": Kind(imbalanced, True),
     "skewed": Kind(skewed, False),
     "skewed_curved": Kind(skewed_curved, False),
+    "skewed_wave": Kind(skewed_wave, False),
+    "lone_labels": Kind(lone_labels, True, rows=60),
     "tiny": Kind(plain, True, rows=30),
     "tiny_regression": Kind(plain, False, rows=30),
     "wide": Kind(wide, True, rows=100, fresh=1000),
@@ -136,7 +152,7 @@ def repeat(
 ) -> tuple[float, float, float, float]:
     """The reported score, the ends of its interval, and the score on fresh rows."""
     columns = kind.draw(np.random.default_rng(seed), kind.rows + kind.fresh)
-    if kind.classes:
+    if kind.classes and columns["y"].dtype == float:
         columns["y"] = np.where(columns["y"] > 0, "yes", "no")
     cells = [(c.round(5) if c.dtype == float else c).tolist() for c in columns.values()]
     lines = list(zip(*cells, strict=True))

@@ -16,6 +16,8 @@ _WILD = 10
 # Classes are skewed when the largest has this many times the rows of the smallest.
 _SKEW = 1.5
 _SAMPLE_CELLS = 1_000_000
+# A target is a sum if this many columns leave no more than this share of its variance unexplained.
+_MOST_PARTS, _SUM_ERROR = 8, 1e-5
 
 
 def explain(
@@ -38,8 +40,11 @@ def explain(
     if best["interval"] is None:
         return facts
     baseline = scores.baseline(dataset, weights)
-    if 1 - best["score"] < (1 - baseline) / 5 and (leaks := leaking_columns(dataset)):
-        facts |= {"leaks": leaks, "rate_cautions": []}
+    if 1 - best["score"] < (1 - baseline) / 5:
+        if leaks := leaking_columns(dataset):
+            facts |= {"leaks": leaks, "rate_cautions": []}
+        elif leaks := summed_columns(dataset):
+            facts |= {"leaks": leaks, "leak_is_sum": True, "rate_cautions": []}
     if dataset.classes:
         top = int(np.bincount(y, weights).argmax())
         missed = float(np.mean(predicted[y != top] == top))
@@ -122,6 +127,32 @@ def leaking_columns(dataset: Dataset) -> list[str]:
             found.append(feature.name)
     # Where most columns would do, the task is easy and no one column is to blame.
     return found if len(found) <= min(_LISTED, len(dataset.schema.features) - 1) else []
+
+
+def summed_columns(dataset: Dataset) -> list[str]:
+    """The few columns of which a numeric target is a weighted sum, as a total is of its parts.
+
+    Columns are added one at a time, each the one that least squares gains most from, until no more
+    than `_SUM_ERROR` of the target's variance is left.
+    """
+    rows, numeric = _sample(dataset), dataset.schema.numeric
+    if dataset.classes or len(rows) < 4 * _MOST_PARTS or len(numeric) < 2:
+        return []
+    x, y = dataset.x[rows][:, numeric].astype(float), dataset.y[rows]
+    x = np.nan_to_num(x)  # A part that is missing is usually left out of its total.
+    x, rest = x - x.mean(0), y - y.mean()
+    whole, sizes, chosen = rest @ rest, np.square(x).sum(0), []
+    for _ in range(min(_MOST_PARTS, len(numeric))):
+        left = np.square(x).sum(0)
+        gains = np.square(rest @ x) / np.where(left > 1e-12 * sizes, left, np.inf)
+        if not gains.any():
+            break
+        chosen.append(int(gains.argmax()))
+        unit = x[:, chosen[-1]] / np.sqrt(left[chosen[-1]])
+        x, rest = x - np.outer(unit, unit @ x), rest - unit * (unit @ rest)
+        if rest @ rest <= _SUM_ERROR * whole:
+            return [dataset.feature_names[numeric[j]] for j in sorted(chosen)]
+    return []
 
 
 def _wild(values: np.ndarray) -> np.ndarray | None:

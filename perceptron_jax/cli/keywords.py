@@ -101,9 +101,12 @@ def _default_sweep(values: Values, rows: Rows) -> dict[str, Any]:
     dataset = rows.keywords["x"]
     held_out = "validation" in rows.keywords
     held_out |= data.assign_folds(dataset, values["folds"], values["split"]) is not None
-    network = not values["hidden"] and values["scale"] != "none"
+    is_scaled = values["scale"] != "none"
+    network = is_scaled and not values["hidden"]
     lesson = values["method"] or None
-    return defaults.default_sweep(dataset, held_out=held_out, network=network, lesson=lesson)
+    return defaults.default_sweep(
+        dataset, held_out=held_out, network=network, lesson=lesson, standardised=is_scaled
+    )
 
 
 def _textbook(values: Values, rows: Rows, by_hand: bool) -> Values:

@@ -3,6 +3,15 @@
 The smooth clipping, the learned scale of each input and the layers W·x / √inputs come from RealMLP
 (Holzmüller, Grinsztajn and Steinwart 2024), and the periodic features of each number from
 Gorishniy, Rubachev and Babenko (2022). It expects numbers scaled by `data.scaling.fit_robust`.
+
+Such a network is level wherever its inputs are clipped, and arbitrary beyond the rows that it saw.
+So a linear path runs beside it. With c the numbers x clipped to the training range, the scores are
+
+    network(c) + slope · (x − c) + slope · (gain * (c − clip(c, −3, 3))),
+
+where `slope` is that of a single layer solved on the same rows. Outside the range, the scores
+change as that layer's do. The last term serves the long tail of a skewed feature. Its `gain` is
+learned from 0, because a line through the bulk of the rows is often far too steep for their tail.
 """
 
 import dataclasses
@@ -25,6 +34,10 @@ Params = dict[str, Array]
 
 # The most that one run may spend, as its weights times the examples that it sees.
 _MOST_WORK = 5e11
+# The size up to which the network tells scaled numbers apart.
+_CLIP = 3
+# The parameters that are not trained: the training range, and the solved layer's slopes.
+GIVEN = ("low", "high", "slope")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,14 +81,27 @@ class Tabular:
         }
         params |= {f"b{i}": jnp.zeros(width) for i, width in enumerate(self.hidden)}
         last = {"output": jnp.zeros((outputs, widths[-1])), "bias": jnp.zeros(outputs)}
+        if self.numeric:  # Until a sweep puts a fold's own in their place, the path is off.
+            ones = jnp.ones(len(self.numeric))
+            params |= {"low": -1e4 * ones, "high": 1e4 * ones, "gain": 0 * ones}
+            params["slope"] = jnp.zeros((outputs, len(self.numeric)))
         return params | last | {"scale": jnp.ones(widths[0])}
 
     def apply(
         self, params: Params, x: Float[Array, " features"], key: Array | None = None
     ) -> Float[Array, " outputs"]:
         chex.assert_rank(x, 1)
+        if "slope" not in params:  # It has no numbers, or is from a folder of format 2.
+            return self._network(params, x, key)
+        low, high, slope = (jax.lax.stop_gradient(params[name]) for name in GIVEN)
+        numeric, unbounded = np.array(self.numeric), jnp.full_like(x, jnp.inf)
+        inside = jnp.clip(x, (-unbounded).at[numeric].set(low), unbounded.at[numeric].set(high))
+        outside, tail = (x - inside)[numeric], (inside - jnp.clip(inside, -_CLIP, _CLIP))[numeric]
+        return self._network(params, inside, key) + slope @ (outside + params["gain"] * tail)
+
+    def _network(self, params: Params, x: Array, key: Array | None) -> Array:
         x = jnp.clip(x, -1e4, 1e4)  # Its square must not overflow.
-        x = x * jax.lax.rsqrt(1 + jnp.square(x / 3))
+        x = x * jax.lax.rsqrt(1 + jnp.square(x / _CLIP))
         if "phase" in params:
             turns = params["frequency"] * x[np.array(self.numeric)][None] + params["phase"]
             x = jnp.concatenate([x, wave(turns).reshape(-1) / 2])
@@ -128,7 +154,7 @@ def optimizer(
             `weight_decay`, it spares the inputs' scales and the waves.
         wave_rate: the rate of frequencies and phases, as a multiple of `learning_rate`.
     """
-    rates = {"scale": 3.75, "output": 1.25, "frequency": wave_rate, "phase": wave_rate}
+    rates = {"scale": 3.75, "output": 1.25, "gain": 0.5, "frequency": wave_rate, "phase": wave_rate}
 
     def at_own_rates(updates: Any, _: Any) -> Params:
         return {
@@ -136,14 +162,21 @@ def optimizer(
             for name, update in updates.items()
         }
 
+    def rule(name: str) -> str:
+        return "fixed" if name in GIVEN else "muon" if name[0] == "w" else "adam"
+
     muon = optax.chain(
         optax.trace(0.9, nesterov=True),
         optax.stateless_with_tree_map(lambda update, _: orthogonalise(update)),
     )
     return optax.chain(
         optax.partition(
-            {"muon": muon, "adam": optax.flatten(optax.scale_by_adam(b2=0.95))},
-            lambda params: {name: "muon" if name[0] == "w" else "adam" for name in params},
+            {
+                "muon": muon,
+                "adam": optax.flatten(optax.scale_by_adam(b2=0.95)),
+                "fixed": optax.set_to_zero(),
+            },
+            lambda params: {name: rule(name) for name in params},
         ),
         optax.add_decayed_weights(
             matrix_decay, lambda params: {name: name[0] in "wo" for name in params}

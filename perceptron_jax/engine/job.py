@@ -78,7 +78,12 @@ class Job:
             is_slight = seconds < _SLIGHT_SECONDS
             self._optimisation = Optimisation.NONE if is_slight else Optimisation.LIGHT
         chunks, scale = self.waves.layout.epoch_chunks, request.problem.grad_scale
-        self._shared = SharedInputs(self._points * chunks, np.asarray(scale, data.dtype))  # type: ignore[arg-type]
+        shared: tuple[Any, ...] = (
+            self._points * chunks,
+            np.asarray(scale, data.dtype),
+            request.start,
+        )
+        self._shared = SharedInputs(*shared)
         self._programs: dict[waves.Waves, program.Program] = {}
 
     def compile(self, plan: waves.Waves | None = None) -> program.Program:
@@ -101,6 +106,7 @@ class Job:
         inseparable: Any = False,
         resume: Snapshot | None = None,
         snapshot_bytes: int = 0,
+        start: Any = None,
     ) -> tuple[Outcome, Snapshot | None]:
         """Train every run. Gives the results, and the last state if it is small enough.
 
@@ -111,6 +117,7 @@ class Job:
             inseparable: which training sets were proved inseparable, as [data sets, folds].
             resume: the last state of the same job with fewer epochs, to go on from.
             snapshot_bytes: the largest last state to keep.
+            start: the values of the parameters in `Request.start`.
         """
         request, grid, epochs = self.request, self.request.grid.distinct, self.request.epochs
         collector = Collector(request, self.eval_points, inseparable)
@@ -118,7 +125,8 @@ class Job:
 
         def runner(plan: waves.Waves) -> Runner:
             compiled, members = self.compile(plan), np.arange(grid.members)
-            shared = compiled.devices.put((self._data, self._shared), EVERYWHERE)
+            given = self._shared._replace(start=start or request.start)
+            shared = compiled.devices.put((self._data, given), EVERYWHERE)
             saving = name, checkpointer or Checkpointer(None)
             return Runner(
                 compiled, plan, shared, grid, members, *saving, lambda n: progress(n / epochs)

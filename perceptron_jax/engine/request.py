@@ -23,6 +23,7 @@ class Request:
         layout: overrides the planned one.
         prune_by: the result by which settings are pruned, and 1 if it is to be high, else -1.
         spare_compiling: compiling is most of the wait, so XLA is asked to optimise less.
+        start: the shapes of any parameters that `Job.run` is to be given for each fold.
     """
 
     problem: Problem
@@ -34,6 +35,7 @@ class Request:
     layout: Layout | None = None
     prune_by: tuple[str, int] | None = None
     spare_compiling: bool = False
+    start: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def sizes(self) -> Sizes:

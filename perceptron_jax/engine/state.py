@@ -33,10 +33,12 @@ class SharedInputs(NamedTuple):
     Attributes:
         eval_points: the chunks after which curves are recorded. The last ends the training.
         grad_scale: the size of an ordinary gradient on this data, against which one is flat.
+        start: parameters whose starting values are given for each fold, as [folds, ...] by name.
     """
 
     eval_points: Array
     grad_scale: Array
+    start: dict[str, Any]
 
 
 class Pocket(NamedTuple):
@@ -88,10 +90,14 @@ def start(
     def blank(*shape: int, dtype: Any = data.dtype) -> Array:
         return fill(jnp.zeros((1, 1, *shape), dtype))
 
-    def init(seed: Array, settings: Settings) -> TrainState:
-        return reference.init_state(learner, seed, data.example.size, settings)
+    def init(seed: Array, fold: Array, settings: Settings) -> TrainState:
+        state = reference.init_state(learner, seed, data.example.size, settings)
+        given = {name: values[fold] for name, values in shared.start.items()}
+        return state._replace(params=state.params | given) if given else state
 
-    train = fill(vmap_first(vmap_first(with_raw_keys(init)))(inputs.seed, inputs.settings))
+    # Runs that differ only in their fold share one draw of their start, unless some of it is given.
+    fold = inputs.stream.fold if shared.start else inputs.stream.fold[:1, :1]
+    train = fill(vmap_first(vmap_first(with_raw_keys(init)))(inputs.seed, fold, inputs.settings))
     probes = measure.probe_shapes(config)
     if layout.runs_last and not learner.needs_objective:
         train = _share_counters(config, layout, train, inputs.settings)

@@ -95,7 +95,9 @@ def change(slabs: list[Rows], data: Data, fold: int, bias: bool, whiten: bool, d
     return Basis(slabs, axes, lengths, mean if bias else None, variance, rounding, unresolved)
 
 
-def _whitening(slabs: list[Rows], scale: np.ndarray, rounding: np.ndarray, eps: float) -> tuple[np.ndarray, float]:
+def _whitening(
+    slabs: list[Rows], scale: np.ndarray, rounding: np.ndarray, eps: float
+) -> tuple[np.ndarray, float]:
     """The principal axes, each divided by the rows' deviation along it; and `Basis.unresolved`.
 
     The rank is decided on features times `scale`, so that their units do not matter. A direction

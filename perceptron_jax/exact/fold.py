@@ -105,14 +105,19 @@ class Solver:
         return paths, offsets
 
 
-def _is_resolved(own: Basis, paths: list[Path], parts: list[Solution], w: np.ndarray, l2: float) -> bool:
+def _is_resolved(
+    own: Basis, paths: list[Path], parts: list[Solution], w: np.ndarray, l2: float
+) -> bool:
     """Whether the stored type is fine enough for this minimum to be that of the user's own rows.
 
     It is not if rounding hid a direction of the features, or if the weights are so large and so
     opposed that the rounding of their products raises the loss.
     """
     noise = np.square(np.abs(w) @ own.rounding).sum()
-    losses = (max(part.point.loss, 1e-4 * path.first_loss) for path, part in zip(paths, parts, strict=True))
+    losses = (
+        max(part.point.loss, 1e-4 * path.first_loss)
+        for path, part in zip(paths, parts, strict=True)
+    )
     return bool(l2 >= 100 * own.unresolved and noise <= 1e-3 * sum(losses))
 
 

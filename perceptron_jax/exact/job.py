@@ -106,6 +106,7 @@ class ExactJob:
         inseparable: Any = False,
         resume: Any = None,
         snapshot_bytes: int = 0,
+        start: Any = None,
     ) -> tuple[Outcome, None]:
         """Solve every run, as `Job.run` trains them. There is no state to go on from."""
         data, grid, layout = self._solver.data, self.request.grid.distinct, self._layout

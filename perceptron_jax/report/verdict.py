@@ -148,7 +148,7 @@ def _winner(summary: Summary) -> list[str]:
         lines.append(
             f"On the {best['test_rows']:,} test rows, {plain} is {_score(best['test_score'])}."
         )
-        lines += _test_remark(best.get("test_outside"))
+        lines += _test_remark(best.get("test_outside"), best.get("members", 1) > 1)
     if best.get("leaks"):
         return lines
     if (rivals := best["rivals"]) and not sweep.get("is_union"):
@@ -233,6 +233,8 @@ def _causes(best: Summary, data: Summary) -> list[str]:
         subject, only = f"Each of the columns {', '.join(leaks)}", None
         if len(leaks) == 1:
             subject, only = f"The column {leaks[0]} alone", leaks[0]
+        elif best.get("leak_is_sum"):
+            subject = f"A weighted sum of the columns {', '.join(leaks)}"
         lines.append(
             f"{subject} gives {data['target']} away. If it would not be known when you predict, "
             f"the score means nothing: leave it out with {option('ignore', only)}."
@@ -246,7 +248,7 @@ def _causes(best: Summary, data: Summary) -> list[str]:
     return lines
 
 
-def _test_remark(outside: Summary | None) -> list[str]:
+def _test_remark(outside: Summary | None, is_average: bool) -> list[str]:
     if outside is None:
         return []
     subject = (
@@ -255,6 +257,8 @@ def _test_remark(outside: Summary | None) -> list[str]:
     fact = f"{subject} is {outside['side']} the interval"
     if outside["within_noise"]:
         return [f"{fact}, but by no more than chance explains with that number of rows."]
+    if is_average and outside["side"] == "above":
+        return [f"{fact}, which was measured on single runs. Their average is often better."]
     causes = {
         "below": "come from another time, place or group, that a few of them hold extreme values, "
         "or that related training rows were split among the folds",

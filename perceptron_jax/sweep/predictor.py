@@ -10,9 +10,12 @@ import numpy as np
 
 from perceptron_jax import data
 from perceptron_jax.data.readers.frames import is_frame
-from perceptron_jax.errors import UsageError, option
+from perceptron_jax.data.table import counted, listing
+from perceptron_jax.errors import UsageError, option, warn
 
 _BLOCK_CELLS = 2**21
+# A number is far outside the training range if it passes an end by this share of the range.
+_FAR = 0.25
 
 
 class Member(NamedTuple):
@@ -41,6 +44,8 @@ class Predictor:
             `arguments` that its functions were given.
         forward: from a member's weights and scaled rows to scores. It is None for a model of the
             user's own that was loaded without its code.
+        ranges: the least and greatest training value of each of `schema.numeric`, as [2, numbers].
+            Folders of formats 1 and 2 lack them.
     """
 
     schema: data.Schema
@@ -51,6 +56,7 @@ class Predictor:
     members: list[Member]
     model: dict[str, Any]
     forward: Callable[[dict[str, np.ndarray], np.ndarray], np.ndarray] | None
+    ranges: np.ndarray | None = None
 
     def predict(self, x: Any) -> np.ndarray:
         decided = self.decide(self.scores(self.encode(x)))
@@ -64,8 +70,34 @@ class Predictor:
             )
         return self.probabilities(self.scores(self.encode(x)))
 
-    def encode(self, x: Any, **options: Any) -> np.ndarray:
-        """Rows as the training rows were, from an array, a frame, a file or a `Dataset`."""
+    def encode(self, x: Any, note: Callable[[str], Any] = warn, **layout: Any) -> np.ndarray:
+        """Rows as the training rows were, from an array, a frame, a file or a `Dataset`.
+
+        `note` is given a sentence on any rows that are unlike those that were trained on.
+        """
+        rows = self._encode(x, note=note, **layout)
+        self.note_far_rows(rows, note)
+        return rows
+
+    def note_far_rows(self, x: np.ndarray, note: Callable[[str], Any] = warn) -> None:
+        """Count the encoded rows that lie far outside the training range, if there are any."""
+        if self.ranges is None:
+            return
+        (low, high), numeric, names = self.ranges, self.schema.numeric, self.schema.feature_names
+        margin = np.where(high > low, _FAR * (high - low), np.inf)
+        numbers = x if len(numeric) == x.shape[1] else x[:, numeric]
+        is_far = (numbers < low - margin) | (numbers > high + margin)
+        if (counts := is_far.sum(0)).any():
+            columns = [
+                f"{names[numeric[j]]} (trained on {low[j]:.6g} to {high[j]:.6g})"
+                for j in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+            ]
+            note(
+                f"Far outside the training range, where a prediction is a guess: "
+                f"{is_far.any(1).sum():,} of {counted(len(x), 'row')}, in {listing(columns, 4)}."
+            )
+
+    def _encode(self, x: Any, **options: Any) -> np.ndarray:
         if isinstance(x, data.Dataset):
             if x.feature_names != self.schema.feature_names:
                 raise UsageError("These rows have other features. Read them with data.load_like.")

@@ -8,12 +8,11 @@ from perceptron_jax.analysis import blocks, causes, families, intervals, ranking
 from perceptron_jax.analysis.ranking import Ranking
 from perceptron_jax.core.models import Perceptron
 from perceptron_jax.core.optimizers import OPTIMIZERS
-from perceptron_jax.data import Dataset
 from perceptron_jax.errors import UsageError
 from perceptron_jax.sweep import digests
+from perceptron_jax.sweep.ensemble import averaging_gain
 from perceptron_jax.sweep.examples import as_table, subset
 from perceptron_jax.sweep.importance import permutation_importance
-from perceptron_jax.sweep.predictor import Predictor
 from perceptron_jax.sweep.runs import Findings, Runs
 from perceptron_jax.sweep.training import Sweep
 from perceptron_jax.sweep.variants import Variant
@@ -69,15 +68,6 @@ def _describe_linear(sweep: Sweep, runs: Runs, ranked: Ranking, winner: Winner) 
     found, names = winner.predictor.coefficients(), sweep.design.dataset.feature_names
     found["coefficients"] = {names[j]: found["coefficients"][names[j]] for j in strongest}
     return {**setting, "score": float(ranked.score[winner.row]), **found}
-
-
-def _averaging_gain(predictor: Predictor, dataset: Dataset) -> float:
-    """About the most that an average can score above its members, from how much they disagree."""
-    x = dataset.x[np.random.RandomState(0).permutation(len(dataset.y))[:1024]]
-    each = np.array([predictor.only(member).scores(x) for member in predictor.members])
-    if not dataset.classes:  # Doubled, since members differ less on rows that most have seen.
-        return 2 * float(each.var(0, ddof=1).sum(1).mean() / dataset.y.var(0).sum())
-    return float(np.mean([predictor.decide(own) != predictor.decide(each.mean(0)) for own in each]))
 
 
 def _describe_data(sweep: Sweep) -> dict[str, Any]:
@@ -202,7 +192,7 @@ def _describe_winner(
             None if design.held_out.times is None else runs.by_setting("val_score")[row].mean(0),
         )
         if len(predictor.members) > 1:
-            interval = (interval[0], min(interval[1] + _averaging_gain(predictor, dataset), 1))
+            interval = (interval[0], min(interval[1] + averaging_gain(design, winner, outputs), 1))
         kind = "cross-validated" if design.has_folds else "validation"
         best |= {"score": score, "score_kind": kind, "interval": list(interval), "drifts": drifts}
         best["uncorrected_score"] = float(ranked.score[row])

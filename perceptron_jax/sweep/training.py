@@ -28,7 +28,7 @@ from perceptron_jax.errors import UsageError, option
 from perceptron_jax.exact.job import ExactJob
 from perceptron_jax.names import CUT_SHORT, METRICS
 from perceptron_jax.runtime import cores
-from perceptron_jax.sweep import examples, grids, groups, variants
+from perceptron_jax.sweep import examples, grids, groups, tails, variants
 from perceptron_jax.sweep.design import Design, Preprocessing
 from perceptron_jax.sweep.geometry import Geometry, examine
 from perceptron_jax.sweep.groups import Group
@@ -170,6 +170,9 @@ class Sweep:
             options.layout,
             prune_by=(f"val_{self.rank_by.lstrip('-')}", sign) if options.prune else None,
             spare_compiling=self._is_refit or self.is_union,
+            start={}
+            if tails.solved_layer_for(variant, self.variants) is None
+            else tails.blank(variant, problem.folds),
         )
         return (ExactJob if variant.is_exact else Job)(request)
 
@@ -199,6 +202,7 @@ class Sweep:
                     self._inseparable(variant),
                     snapshots[number],
                     state_bytes * job.request.grid.runs * job.run_bytes // results,
+                    self._tails(variant, found),
                 )
                 found[number] = _group(variant, number, job, outcome)
         self.state = State(self.options.epochs, [(self.seeds, snapshots)])
@@ -222,6 +226,14 @@ class Sweep:
         extension.check_same_code(self, longer)
         return extension.plan(longer, runs, self.state)()
 
+    def _tails(self, variant: Variant, found: list[Group]) -> dict[str, np.ndarray] | None:
+        if (number := tails.solved_layer_for(variant, self.variants)) is None:
+            return None
+        own, layers = (
+            self.arranged(v.train_size, v.scale) for v in (variant, self.variants[number])
+        )
+        return tails.of_folds(variant, own, found[number], layers)
+
     def _inseparable(self, variant: Variant) -> Any:
         if self.options.inseparable is not None:
             folds = self.arranged(variant.train_size, variant.scale)[0].folds
@@ -239,8 +251,11 @@ class Sweep:
 
 @contextlib.contextmanager
 def _compiling(jobs: list[Job | ExactJob]) -> Iterator[Iterator[int]]:
-    """The jobs' numbers, largest first, each once it is compiled. Threads compile those to come."""
-    order = sorted(range(len(jobs)), key=lambda number: -jobs[number].work)
+    """The jobs' numbers, each once it is compiled. Threads compile those to come.
+
+    Solved layers come first, since a network may need their slopes, and then the largest.
+    """
+    order = sorted(range(len(jobs)), key=lambda n: (isinstance(jobs[n], Job), -jobs[n].work))
     if len(jobs) == 1:
         yield iter(order)
         return

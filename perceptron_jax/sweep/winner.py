@@ -28,6 +28,7 @@ class Winner(NamedTuple):
         row: its place in `Runs.settings`.
         run: the `seed`, `status` and `train_score` of the saved model, and its number of `members`.
         by_fold: for each fold, a model of this setting that has not seen its held-out rows.
+        member_folds: the fold that each member of the predictor held out, if they are averaged.
     """
 
     row: int
@@ -35,6 +36,7 @@ class Winner(NamedTuple):
     run: dict[str, Any]
     predictor: Predictor
     by_fold: list[Predictor]
+    member_folds: np.ndarray
 
 
 def find_winner(sweep: Sweep, runs: Runs, candidates: np.ndarray) -> Winner | None:
@@ -68,7 +70,14 @@ def find_winner(sweep: Sweep, runs: Runs, candidates: np.ndarray) -> Winner | No
         by_fold = [
             predictor.only(_member(sweep, variant, group, seeds, seed, fold)) for fold in folds
         ]
-        return Winner(row, variant, run, predictor, by_fold or [predictor])
+        return Winner(
+            row,
+            variant,
+            run,
+            predictor,
+            by_fold or [predictor],
+            np.array(places) % final.design.folds,
+        )
     return None
 
 
@@ -140,4 +149,12 @@ def _predictor(
         forward = Forward.of(apply, learner.params, learner.example, learner.dtype)
     example = None if examples.is_table else (x.shape[1:], x.dtype.name)
     known = (examples.train.schema, examples.labels, setting, loss.link, example)
-    return Predictor(*known, members, description, forward)
+    return Predictor(*known, members, description, forward, _ranges(examples.train))
+
+
+def _ranges(rows: data.Dataset) -> np.ndarray | None:
+    """`Predictor.ranges`. Images and tokens have none, since their numbers are not measurements."""
+    if rows.x.ndim != 2 or rows.x.dtype.kind != "f":
+        return None
+    ends = np.array([np.fmin.reduce(rows.x), np.fmax.reduce(rows.x)], float)
+    return np.nan_to_num(ends[:, rows.schema.numeric])

@@ -22,13 +22,16 @@ def random_params(model, features, outputs, seed=0):
 
 def test_scores_match_the_formula_in_numpy():
     p, x = random_params(MODEL, 4, 3), np.array([0.5, 1, -7, 0], "float32")
-    z = x / np.sqrt(1 + (x / 3) ** 2)
+    p |= {"low": np.array([-1, -5], "float32"), "high": np.array([0.25, 9], "float32")}
+    inside = np.array([0.25, 1, -5, 0])
+    z = inside / np.sqrt(1 + (inside / 3) ** 2)
     waves = np.asarray(tabular.wave(p["frequency"] * z[None, [0, 2]] + p["phase"]))
     h = np.append(z, waves / 2) * p["scale"]
     for i in "01":
         h = p["w" + i] @ h / np.sqrt(len(h)) + p["b" + i]
         h *= special.expit(h)
     expected = p["output"] @ h / np.sqrt(5) + p["bias"]
+    expected += p["slope"] @ ([0.25, -2] + p["gain"] * [0, -2])
     np.testing.assert_allclose(jax.jit(MODEL.apply)(p, x), expected, atol=1e-5)
 
 
@@ -37,8 +40,13 @@ def test_a_wave_is_nearly_a_sine():
     np.testing.assert_allclose(tabular.wave(turns), -np.sin(2 * np.pi * turns), atol=0.06)
 
 
-def test_extreme_values_are_clipped():
+@pytest.mark.parametrize("has_path", [True, False], ids=["with level slopes", "as in format 2"])
+def test_extreme_values_are_clipped(has_path):
     p, apply = random_params(MODEL, 4, 1), jax.jit(MODEL.apply)
+    p["slope"] *= 0
+    p = {
+        name: value for name, value in p.items() if has_path or name not in (*tabular.GIVEN, "gain")
+    }
     far, farther = (apply(p, np.array([size, 0, -size, 1], "float32")) for size in (1e4, 1e30))
     np.testing.assert_allclose(farther, far, equal_nan=False)
 

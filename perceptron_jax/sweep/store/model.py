@@ -50,6 +50,7 @@ def describe(predictor: Predictor, folder: Path) -> dict[str, Any]:
         "schema": predictor.schema.to_json(),
         "example": predictor.example,
         "scaling": fields and {name: stacked(each).tolist() for name, each in fields},
+        "ranges": None if predictor.ranges is None else predictor.ranges.tolist(),
         "target_shift": stacked(shifts).tolist(),
         "target_scale": stacked(scales).tolist(),
         "weights": {name: a.tolist() for name, a in arrays.items()} if is_inline else None,
@@ -79,8 +80,11 @@ def read(folder: Path, content: dict[str, Any], again: dict[str, Any]) -> Predic
     example = content["example"] and (tuple(content["example"][0]), content["example"][1])
     known = (_read_labels(content), content["setting"], content["link"], example)
     members = [member(place) for place in range(count)]
+    ranges = None if content.get("ranges") is None else np.array(content["ranges"], float)
     forward = ShippedForward(model) if model["name"] else None
-    predictor = Predictor(Schema.from_json(content["schema"]), *known, members, model, forward)
+    predictor = Predictor(
+        Schema.from_json(content["schema"]), *known, members, model, forward, ranges
+    )
     if is_perceptron:
         _check_layers(predictor)
     if forward is None and "model" in again:
