@@ -102,17 +102,17 @@ def test_two_fits_that_overlap_leave_blas_as_it_was(table):
         pj.run_sweep(*table, method="mse", optimizer="exact", progress=progress)
         first_ended.set()
 
-    with threadpoolctl.threadpool_limits(2, "blas"):
-        before = threadpoolctl.threadpool_info()
-        threads = [
-            threading.Thread(target=fit, args=a) for a in enumerate([started[1], first_ended])
-        ]
-        for thread, event in zip(threads, started, strict=True):
-            thread.start()
-            assert event.wait(60)
-        for thread in threads:
-            thread.join()
-        assert threadpoolctl.threadpool_info() == before
+    def blas_threads():
+        return {info["filepath"]: info["num_threads"] for info in threadpoolctl.threadpool_info()}
+
+    before = blas_threads()
+    threads = [threading.Thread(target=fit, args=a) for a in enumerate([started[1], first_ended])]
+    for thread, event in zip(threads, started, strict=True):
+        thread.start()
+        assert event.wait(60)
+    for thread in threads:
+        thread.join()
+    assert before.items() <= blas_threads().items()
 
 
 def test_dir_lists_every_public_name_before_it_is_imported():

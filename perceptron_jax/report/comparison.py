@@ -93,7 +93,10 @@ def compare(runs: "Runs", keys: list[str], metric: str | None) -> Comparison:
         f"paired by seed. {_seeds_vary(runs)} {verdict.FAILED_KEY}"
     )
     if any(record["pruned"] for record in records):
-        caption += " A pruned setting is shown where it stopped, and is not set against the leader."
+        caption += (
+            " A pruned setting is shown where it stopped, is not set against the leader, and does "
+            "not count as failed."
+        )
     if any(record["at_edge"] for record in records):
         caption += f" {_EDGE} The best rate is at the edge of the grid."
     best = [f"best {name.removeprefix('learning_')}" for name in tuned]
