@@ -47,7 +47,7 @@ def check(learner: Learner, x: jax.ShapeDtypeStruct, traced: tuple[str, ...]) ->
         if learner.schedule not in SCHEDULES.values():
             is_from_optax = getattr(learner.schedule, "__module__", "").startswith("optax.")
             _check_schedule(traces["schedule"], is_from_optax)
-    # L-BFGS is known to work, and its line search is slow to trace.
+    # L-BFGS is known to call the objective, so the slow trace that would find that out is skipped.
     needs_objective = learner.optimizer is optax.lbfgs
     if not (learner.is_trick or needs_objective):
         params = trainable(traces["init"].result)

@@ -105,9 +105,9 @@ class TracedLearner(Learner):
         """Refuse to train again if the little that still runs as Python now computes otherwise."""
         if dataclasses.replace(self).computation.digest != self.computation.digest:
             raise UsageError(
-                "A `custom_vjp` rule, or an optimizer that calls the objective, reads a value that "
-                "has changed since these runs were trained. Restore the value, or bind it with "
-                "functools.partial and sweep again."
+                "A custom rule for a gradient, or an optimizer that calls the objective, reads a "
+                "value that has changed since these runs were trained. Restore the value, or bind "
+                "it with functools.partial and sweep again."
             )
 
     def __eq__(self, other: object) -> bool:

@@ -6,8 +6,10 @@ its constants, cannot. So a sweep traces each function once, runs the trace from
 two functions apart by a digest of their traces.
 """
 
+import contextlib
 import dataclasses
 import hashlib
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -19,6 +21,9 @@ from jax.extend import core
 _CUSTOM_RULES = {"custom_jvp_call", "custom_vjp_call"}
 # What a digest holds in place of Python code that a trace calls and does not contain.
 _UNSEEN = b"unseen code"
+# JAX's caches of traces take this number as part of their key. It is 0 outside `afresh`.
+_OCCASION = jax.make_user_context(default_value=0)
+_occasions = itertools.count(1)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -65,13 +70,24 @@ class Traced:
         return any(id(var) in reached for var in jaxpr.outvars)
 
 
+def afresh(is_needed: bool = True) -> contextlib.AbstractContextManager[Any]:
+    """A context for tracing the user's code, which may have been edited since it was last traced.
+
+    JAX remembers the body of a `jit`, `cond`, `scan` or `checkpoint` by the function's identity,
+    and holds NumPy arrays by reference. In this context every body is traced again and every array
+    is copied. That doubles the time of a trace, so it is left out where it is not needed.
+    """
+    return _OCCASION(next(_occasions)) if is_needed else contextlib.nullcontext()
+
+
 def trace(function: Callable[..., Any], *args: Any, differentiable: bool = False) -> Traced:
     """Trace a function on arguments of the given shapes.
 
     Args:
         function: takes and gives trees of arrays.
         *args: trees of arrays, or of `jax.ShapeDtypeStruct`.
-        differentiable: its gradient will be taken, so any rule of its own for that counts too.
+        differentiable: its gradient by its first argument will be taken, so any rule of its own
+            for that counts too.
 
     Returns:
         A function that goes on computing what `function` computes now.
@@ -86,18 +102,51 @@ def trace(function: Callable[..., Any], *args: Any, differentiable: bool = False
     shapes = jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype), args)
     # JAX remembers a trace by the function's identity, so it is given a new function each time.
     program, result = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*shapes)
-    copies = [c if isinstance(c, jax.Array) else np.array(c) for c in program.consts]
-    program = core.ClosedJaxpr(program.jaxpr, copies)
+    if _OCCASION.value:
+        program = _with_copies(program)
     words = list(_describe(program))
     if differentiable and any(name.encode() in words for name in _CUSTOM_RULES):
-        words += _describe(_with_gradient(program))
+        words += _describe(_with_gradient(program, len(jax.tree.leaves(shapes[0]))))
     digest = hashlib.sha256(b"\0".join(words)).hexdigest()
     return Traced(program, result, digest, _UNSEEN not in words)
 
 
-def _with_gradient(program: core.ClosedJaxpr) -> core.ClosedJaxpr:
+def _with_copies(value: Any) -> Any:
+    """A jaxpr, or a part of one, with a copy of every NumPy array that it holds at any depth."""
+    if isinstance(value, core.ClosedJaxpr):
+        constants = _with_copies(tuple(value.consts))
+        return core.ClosedJaxpr(_equations_with_copies(value.jaxpr), list(constants))
+    if isinstance(value, core.Jaxpr):
+        return _equations_with_copies(value)
+    if isinstance(value, core.Literal):
+        return core.Literal(_with_copies(value.val), value.aval)
+    if type(value) is tuple:
+        return tuple(map(_with_copies, value))
+    is_mutable = hasattr(value, "__array__") and not isinstance(
+        value, jax.Array | np.generic | type
+    )
+    return np.array(value) if is_mutable else value
+
+
+def _equations_with_copies(jaxpr: core.Jaxpr) -> core.Jaxpr:
+    equations = [
+        equation.replace(
+            invars=list(map(_with_copies, equation.invars)),
+            params={name: _with_copies(value) for name, value in equation.params.items()},
+        )
+        for equation in jaxpr.eqns
+    ]
+    return jaxpr.replace(eqns=equations, outvars=list(map(_with_copies, jaxpr.outvars)))
+
+
+def _with_gradient(program: core.ClosedJaxpr, varied: int) -> core.ClosedJaxpr:
+    """The program's gradient by its first `varied` inputs. The others need not have one."""
+
     def pull_back(*leaves: Any) -> Any:
-        outputs, transposed = jax.vjp(core.jaxpr_as_fun(program), *leaves)
+        def function(*first: Any) -> Any:
+            return core.jaxpr_as_fun(program)(*first, *leaves[varied:])
+
+        outputs, transposed = jax.vjp(function, *leaves[:varied])
         return transposed(outputs)
 
     shapes = (jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in program.in_avals)

@@ -75,6 +75,11 @@ def _check_used(options: Options, parts: list[Expansion]) -> None:
             raise UsageError(
                 f"{name} is for reading a data frame. Give one, or pass it to data.load."
             )
+        if owner and parameter in (*COMMON_SETTINGS, "learning_rate"):
+            raise UsageError(
+                f"{name} reaches nothing, since the sweep itself applies {parameter}. For a value "
+                f"that only {owner} has, sweep it apart, or give it a grid of its own in grids=."
+            )
         if owner:
             raise UsageError(
                 f"{name} reaches nothing: no model, method, optimizer, metric or probe called "

@@ -8,9 +8,10 @@ import functools
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from perceptron_jax.core.learner import COMMON_SETTINGS, Route, keywords
+from perceptron_jax.core.learner import COMMON_SETTINGS, Learner, Route, keywords
 from perceptron_jax.core.optimizers import OPTIMIZERS
 from perceptron_jax.errors import UsageError, setting_option
+from perceptron_jax.sweep.forward import shipped_models
 from perceptron_jax.sweep.options import EXACT, TRICK, Options
 
 # Functions of this package and of optax, whose parameters a user may never have seen.
@@ -61,6 +62,13 @@ def is_shipped(function: Any) -> bool:
     is_bound = "<locals>" in getattr(function, "__qualname__", "")
     is_from_library = str(getattr(function, "__module__", "")).startswith(_LIBRARIES)
     return function in OPTIMIZERS.values() or (is_from_library and not is_bound)
+
+
+def has_own_code(learner: Learner) -> bool:
+    """Whether the user wrote a learner's model, optimizer or schedule, or one of its losses."""
+    functions = [learner.optimizer, learner.schedule, *(f.function for f in learner.all_losses)]
+    is_own_model = type(learner.model) not in shipped_models().values()
+    return is_own_model or not all(is_shipped(f) for f in functions if f is not None)
 
 
 def recipients(kind: str, label: str, part: Any) -> list[Recipient]:
@@ -120,11 +128,16 @@ def check_unambiguous(options: Options) -> None:
             others = ["the reader of the frame"]
         if users and others:
             kind, label = users[0].kind, users[0].label
-            owner = label if label.isidentifier() else kind
             raise UsageError(
-                f"{name} would reach both your {kind} {label} and {others[0]}. Put the name of "
-                f"its owner before it, as in {setting_option(f'{owner}__{name}')}."
+                f"{name} would reach both your {kind} {label} and {others[0]}. To give it to "
+                f"yours alone, write {_spelled(f'{label}__{name}')} instead."
             )
+
+
+def _spelled(keyword: str) -> str:
+    """How to give a keyword, which Python takes only in a dict if a label has a space, say."""
+    usual = setting_option(keyword)
+    return usual if keyword.isidentifier() or usual.startswith("--") else f"**{{{keyword!r}: ...}}"
 
 
 def _each(parts: Mapping[str, Mapping[str, Any]]) -> Iterator[Recipient]:

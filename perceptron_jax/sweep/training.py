@@ -16,6 +16,7 @@ import numpy as np
 from perceptron_jax.analysis.plateau import mark_plateaus
 from perceptron_jax.analysis.ranking import Scoring
 from perceptron_jax.core.losses import LOSSES
+from perceptron_jax.core.tracing import afresh
 from perceptron_jax.engine import limits, measure
 from perceptron_jax.engine.checkpoint import Checkpointer
 from perceptron_jax.engine.collect import Outcome
@@ -33,6 +34,7 @@ from perceptron_jax.sweep.design import Design, Preprocessing
 from perceptron_jax.sweep.geometry import Geometry, examine
 from perceptron_jax.sweep.groups import Group
 from perceptron_jax.sweep.options import Options
+from perceptron_jax.sweep.routing import is_shipped
 from perceptron_jax.sweep.runs import Findings, Runs
 from perceptron_jax.sweep.variants import Variant
 
@@ -109,12 +111,14 @@ class Sweep:
         """By default the score. But R² says little of a regression under the user's own loss.
 
         Under a pinball loss, say, it would prefer a run that is still on its way to the quantile.
-        So that loss decides, if every run has the same one.
+        So that loss decides, if every run has the same one and measures it in the same unit.
         """
         learners = [variant.learner for variant in self.variants]
         loss, *others = {loss for learner in learners for loss in learner.all_losses}
         routes = (route for learner in learners for route in learner.routes)
         varies = any(r.function == "loss" and len(self.axes.get(r.setting, ())) > 1 for r in routes)
+        # A target is standardised by the rows that a run trains on.
+        varies |= len({v.scale != "none" and (v.train_size,) for v in self.variants}) > 1
         is_own = not self.design.dataset.classes and loss not in LOSSES.values()
         return self.options.rank_by or ("loss" if is_own and not (others or varies) else "score")
 
@@ -160,9 +164,11 @@ class Sweep:
         axes = variant.traced | self.repeats
         grid = Grid(axes, sets_batches, sets_batches or variant.learner.seed_sets_start, sets_rows)
         sign = -1 if self.rank_by == "loss" or self.rank_by.startswith("-") else 1
+        with afresh(not all(is_shipped(f) for _, f in (*config.metrics, *config.probes))):
+            config = measure.with_observers(config, data)
         request = Request(
             problem,
-            measure.with_observers(config, data),
+            config,
             grid,
             options.epochs,
             self.eval_points,

@@ -24,6 +24,7 @@ from perceptron_jax.core.models import Perceptron
 from perceptron_jax.core.optimizers import OPTIMIZERS
 from perceptron_jax.core.precision import precision
 from perceptron_jax.core.traced_learner import TracedLearner
+from perceptron_jax.core.tracing import afresh
 from perceptron_jax.errors import UsageError, option
 from perceptron_jax.exact.job import SOLVABLE
 from perceptron_jax.names import COLUMNS
@@ -111,8 +112,12 @@ def expand(options: Options, examples: Examples) -> Expansion:
     shared = {"dtype": options.dtype, "averages": options.keep == "average"}
     blank = Learner(Perceptron(), LOSSES["log"], None, classes, targets, **shared)
     variants: dict[Any, Variant] = {}
-    # Variants that differ only in their sizes share one trace.
-    check = functools.cache(lambda learner, traced: checks.check(learner, example, traced))
+
+    @functools.cache  # Variants that differ only in their sizes share one trace.
+    def check(learner: Learner, traced: tuple[str, ...]) -> TracedLearner:
+        with afresh(routing.has_own_code(learner)):
+            return checks.check(learner, example, traced)
+
     with precision(options.dtype):
         for picked, learner in _learners(choices, blank):
             for variant in _variants(choices, picked, learner, check, options):

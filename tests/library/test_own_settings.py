@@ -105,13 +105,14 @@ def test_momentum_does_the_same_to_sgd_whatever_stands_beside_it():
         ),
         (
             {"optimizer": ["adam", functools.partial(optax.adam, b1=0.5)], "b1": 0.1},
-            "optimizer__b1",
+            "'adam 2__b1': ",
         ),
         (
             {"model": GAINED._replace(apply=lambda p, x, l2: l2 * p["w"] @ x), "l2": 1.0},
             "Model__l2",
         ),
         ({"optimizer": "adam", "mine__b1": 0.5}, "no model, method, optimizer, metric or probe"),
+        ({"optimizer": "adam", "adam__weight_decay": 0.5}, "a grid of its own"),
     ],
 )
 def test_a_keyword_whose_owner_is_in_doubt_is_refused(options, remedy):

@@ -191,3 +191,44 @@ def test_a_digest_is_the_same_in_another_process():
     command = [sys.executable, "-c", f"{code}; print(digest)"]
     printed = subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": "5"}, text=True)
     assert printed.strip() == here["digest"]
+
+
+def gained(h):
+    return cfg.gain * h
+
+
+def gained_step(h, _):
+    return gained(h), None
+
+
+JITTED = jax.jit(gained)
+NESTED = {
+    "plain": gained,
+    "jit": JITTED,
+    "cond": lambda h: jax.lax.cond(h.sum() > 0, gained, gained, h),
+    "scan": lambda h: jax.lax.scan(gained_step, h, length=1)[0],
+    "checkpoint": jax.checkpoint(gained),
+}
+
+
+@pytest.mark.parametrize("shape", [(), (1,)])
+@pytest.mark.parametrize("within", NESTED)
+def test_a_value_that_is_read_at_any_depth_is_fresh_and_then_fixed(within, shape):
+    """One step from zero moves the scores by the square of the gain."""
+    model = pj.Model(lambda *_: jnp.zeros((1, 2)), lambda w, x: NESTED[within](w @ x))
+    for gain in (1.0, 2.0):
+        cfg.gain = np.full(shape, gain, np.float32)
+        runs = pj.run_sweep(X, Y, model=model, method="mse", epochs=1, learning_rate=0.05)
+        cfg.gain *= -5
+        step = np.asarray(jax.grad(lambda s: pj.LOSSES["mse"].function(s, 1.0))(0.0))
+        expected = -0.05 * step * gain**2 * X @ (X.T @ Y) / len(Y)
+        np.testing.assert_allclose(runs.predict(X), expected, rtol=1e-4, atol=1e-6)
+
+
+def test_only_the_parameters_need_a_gradient():
+    def swept(prepare):
+        model = MODEL._replace(apply=lambda p, x: jax.nn.relu(p["w"] @ prepare(x)) + p["b"])
+        return pj.run_sweep(X, Y, model=model, method="mse", **QUICK).train_loss
+
+    without_gradient = swept(lambda x: jnp.nextafter(x, 0))
+    np.testing.assert_allclose(without_gradient, swept(lambda x: x), rtol=1e-5)

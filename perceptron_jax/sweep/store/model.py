@@ -124,6 +124,7 @@ def _with_code(predictor: Predictor, check: np.ndarray, again: dict[str, Any]) -
     from perceptron_jax.core.models import specialised
     from perceptron_jax.core.params import cast_params
     from perceptron_jax.core.precision import precision
+    from perceptron_jax.core.tracing import afresh
     from perceptron_jax.engine.keys import to_raw
 
     model, weights = again["model"], predictor.members[0].weights
@@ -148,7 +149,8 @@ def _with_code(predictor: Predictor, check: np.ndarray, again: dict[str, Any]) -
         leaves = flatten("", jax.eval_shape(to_raw, params))[0]
         outline = [(name.strip("/"), leaf.shape) for name, leaf in leaves.items()]
         if outline == [(name, array.shape) for name, array in weights.items()]:
-            forward = Forward.of(bound(model.apply, 2), params, example, dtype)
+            with afresh():
+                forward = Forward.of(bound(model.apply, 2), params, example, dtype)
             predictor = dataclasses.replace(predictor, forward=forward)
             found, size = _sample_scores(predictor), np.abs(check).max()
             if found.shape == check.shape and np.allclose(found, check, 1e-2, 1e-3 * size):
