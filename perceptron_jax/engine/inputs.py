@@ -101,10 +101,12 @@ def arrange(
         by_class = np.array(
             [[_class_weights(y, classes, w) for w in by_split(fold)[:2]] for fold in range(count)]
         )
-        guess_error, knows = totals[:, 0] - by_class[:, 0].max(2).T, by_class[:, 0, 0] > 0
-        if "val" in splits and not stacked[1] and by_class[:, 1, 0][~knows].any():
-            split = split._replace(knows=knows)
-            loss_weight[:, 1] = (by_class[:, 1, 0] * knows).sum(1)
+        guess_error = totals[:, 0] - by_class[:, 0].max(2).T
+        if folds is not None and "val" in splits and not stacked[1]:
+            knows = _classes_on_offer(y, classes, folds)[split.original if training else ...]
+            if by_class[:, 1, 0][~knows].any():
+                split = split._replace(knows=knows)
+                loss_weight[:, 1] = (by_class[:, 1, 0] * knows).sum(1)
 
     targets = y.shape[1 + stacked[1] :]
     offset, shift, scale, variance = 0.0, np.zeros((count, *targets)), np.ones(count), None
@@ -176,6 +178,16 @@ def _padded(masks: Sequence[np.ndarray], padding: int) -> np.ndarray:
     for row, mask in zip(found, masks, strict=True):
         row[: np.count_nonzero(mask)] = np.flatnonzero(mask)
     return found
+
+
+def _classes_on_offer(y: np.ndarray, classes: int, fold_of_row: np.ndarray) -> np.ndarray:
+    """Which classes each fold may train on, as [folds, classes].
+
+    A run that draws only some of those rows still answers for every one of these classes. Else a
+    small training set would be scored on easier rows than a large one.
+    """
+    pools = (in_split("train", fold_of_row, fold) for fold in range(fold_of_row.max() + 1))
+    return np.array([np.bincount(y[pool], minlength=classes) > 0 for pool in pools])
 
 
 def _class_weights(y: np.ndarray, classes: int, weights: np.ndarray) -> np.ndarray:

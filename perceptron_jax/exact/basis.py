@@ -7,8 +7,9 @@ import numpy as np
 from perceptron_jax.engine import batches
 from perceptron_jax.engine.batches import Data
 
-# Standardised features that are redundant, but for their own rounding, vary by less than this times
-# the stored type's epsilon. More is lost only under a large offset, as with a year and its powers.
+# Rounding alone makes redundant features vary a little along a direction that is left out. Up to
+# this many epsilons of the largest variance counts as that. Beyond it real variation may be lost,
+# which takes a large offset, as with a year and its powers.
 _REDUNDANT = 1e-6
 
 

@@ -82,7 +82,7 @@ def compare(runs: "Runs", keys: list[str], metric: str | None) -> Comparison:
         record["at_edge"] = is_edge = is_edge and "learning_rate" in tuned
         marks = {"learning_rate": _EDGE * is_edge}
         cells = [verdict.number(record[name]) + marks.get(name, "") for name in (*keys, *tuned)]
-        score = _with_interval(record["score"], record["interval"], "")
+        score = _with_interval(record["score"], record["interval"], "", metric.endswith("_score"))
         gap = _with_interval(record["difference"], record["difference_interval"], "+")
         score += verdict.mishaps(record["own_statuses"])
         rows.append([*cells, score, gap if place else "leader", f"{record['failed']:.0%}"])
@@ -126,13 +126,14 @@ def _seeds_vary(runs: "Runs") -> str:
     return "A seed sets the start and the row order, so the interval is for these rows alone."
 
 
-def _with_interval(mean: float | None, interval: Any, sign: str) -> str:
+def _with_interval(mean: float | None, interval: Any, sign: str, is_score: bool = False) -> str:
     """Four decimals, or three significant digits for a number that they would not suit."""
     if mean is None or not np.isfinite(mean):
         return "–"
     reach = 0 if interval is None else (interval[1] - interval[0]) / 2
     size = max(abs(mean), reach)  # Digits far below the interval's would say nothing.
-    form = ".4f" if size == 0 or (1e-4 if sign else 1e-3) <= size < 1e4 else ".3g"
+    least = 0 if is_score else 1e-4 if sign else 1e-3
+    form = ".4f" if size == 0 or least <= size < 1e4 else ".3g"
     text = f"{mean:z{form}}"
     signed = f"{mean:{sign}{form}}" if float(text) else text
     return signed if interval is None else f"{signed} ± {reach:{form}}"

@@ -120,7 +120,7 @@ class Design:
     ) -> tuple[inputs.Problem, list[Preprocessing]]:
         """The engine's view of the rows, and the preprocessing of each fold.
 
-        If the `seed_sets_rows`, there is a copy of the folds for each seed in turn.
+        Where each seed draws its own rows, the folds are repeated once for every seed.
         """
         dataset, test, options = self.dataset, self.examples.test, self.options
         stacked, rows = self.examples.stacked, len(dataset.source_rows)

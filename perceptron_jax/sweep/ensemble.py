@@ -48,11 +48,12 @@ def _gain_within_folds(design: Design, winner: Winner, sample: np.ndarray) -> fl
 def _removable_variance(
     design: Design, winner: Winner, sample: np.ndarray, outputs: np.ndarray
 ) -> float:
-    """With one seed no two runs held out one row. But averaging removes just their variance.
+    """How much squared error an average of the runs removes: the variance between those runs.
 
-    That variance is doubled, since runs differ less on rows that most of them have seen. Runs that
-    memorise their rows differ more there. So it is capped at the part of the held-out predictions
-    that is unrelated to the target, which is all that an average could remove.
+    With one seed each row is held out by a single run, so the average has no held-out score of its
+    own. The variance is doubled, since runs differ less on rows that most of them have seen. Runs
+    that memorise their rows differ more there. So it is capped at the part of the held-out
+    predictions that is unrelated to the target, which is all that an average could remove.
     """
     rows, predictor = design.held_rows()[0], winner.predictor
     y = rows.y.reshape(outputs.shape)

@@ -59,7 +59,7 @@ def of_folds(
     data, numeric, found = own[0].data, np.array(model.numeric), blank(network, own[0].folds)
     losses = layer.arrays.get("val_loss", layer.arrays["train_loss"]).mean((1, 2, 3))
     weights = layer.arrays["params/0/w"][np.nan_to_num(losses, nan=np.inf).argmin(), 0]
-    # The folds of each seed in turn, of which the first seed's serve where all share their rows.
+    # One layer for each seed and fold. If all seeds train on the same rows, only the first is read.
     weights = weights.reshape(-1, *weights.shape[2:])
     for fold, rows in enumerate(training_rows(data)):
         mine, theirs = own[1][fold], layers[1][fold]

@@ -165,3 +165,18 @@ def test_labels_keep_their_type_in_a_folder(labels, tmp_path):
     predicted = pj.load(tmp_path).predict(X)
     assert predicted.dtype == labels.dtype and predicted.tolist() == runs.predict(X).tolist()
     assert "b'" not in (tmp_path / "report.md").read_text("utf-8")
+
+
+def test_a_small_training_set_answers_for_the_classes_that_it_missed():
+    y = (np.arange(120) % 20 == 0).astype(int)
+    runs = pj.run_sweep(X, y, method="log", train_size=[4, 60], folds=3, rank_by="loss", epochs=50)
+    assert runs.best["train_size"] == 60
+    # Four rows hold no positive, so the positives' loss is above log 2.
+    assert runs.sel(train_size=4).val_loss.mean() > y.mean() * np.log(2)
+
+
+def test_losses_in_different_units_do_not_choose_the_winner():
+    grids = [{"learning_rate": 5e-5, "scale": "none"}, {"learning_rate": 0.03, "scale": "standard"}]
+    absolute = lambda prediction, target: abs(prediction - target)  # noqa: E731
+    runs = pj.run_sweep(X, X[:, 0] / 100, method=absolute, task="regression", folds=2, grids=grids)
+    assert runs.best["learning_rate"] == 0.03
