@@ -45,10 +45,12 @@ CURRENCY = re.compile(
     r"|USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|INR|CNY|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR"
 )
 NUMBER_SIGN = re.compile(f"%|{CURRENCY.pattern}")  # The units that only a number can have.
+_SHORT_UNIT = re.compile(rf"{NUMBER_SIGN.pattern}|‰|°?[^\W\d]{{1,6}}")
+_LONG_UNIT = r"[^\W\d][^\d()]{0,19}(?:(?<=[^\W\d])[23])?"  # km/h, sq ft, m², kilometres
 _QUANTITY = re.compile(
     rf"""(?P<sign>[-+(]?)\ ?(?P<before>{CURRENCY.pattern})?\ ?(?P<inner_sign>[-+(]?)\ ?
     (?P<digits>[.,]?\d(?:[\d.,'\ ]*\d)?(?:[eE][+-]?\d+)?|-)(?P<end>[-)]?)
-    \ ?(?P<after>{NUMBER_SIGN.pattern}|‰|°?[^\W\d]{{1,6}})?(?P<outer_end>\)?)""",
+    \ ?(?P<after>{_SHORT_UNIT.pattern}|(?<=\ ){_LONG_UNIT})?(?P<outer_end>\)?)""",
     re.VERBOSE,
 )
 _GROUPED = re.compile(r"[+-]?\d+(?:[,'’_]\d+)+(?:\.\d+)?")
@@ -84,13 +86,19 @@ def split_unit(cell: str) -> tuple[str, str]:
 def is_number(cell: str, any_unit: bool = False) -> bool:
     """Whether the cell is a number in any style, a percentage or money; with `any_unit`, 5 kg."""
     number, unit = split_unit(cell := clean(cell))
-    digits = number if any_unit or NUMBER_SIGN.fullmatch(unit) else cell
+    digits = number if (_SHORT_UNIT if any_unit else NUMBER_SIGN).fullmatch(unit) else cell
     return any(style.pattern.fullmatch(digits) for style in STYLES.values())
 
 
-def resembles_number(cell: str) -> bool:
-    """Whether the cell is meant as a number, even in a unit or a grouping that cannot be read."""
-    return is_number(cell, any_unit=True) or bool(_GROUPED.fullmatch(split_unit(clean(cell))[0]))
+def resembles_number(cell: str, usual_unit: str) -> bool:
+    """Whether the cell is meant as a number, even in a unit or a grouping that cannot be read.
+
+    Long words after a number may be a street, so they count only as the column's `usual_unit`.
+    """
+    number, unit = split_unit(clean(cell))
+    if unit not in ("", usual_unit) and not _SHORT_UNIT.fullmatch(unit):
+        return False
+    return is_number(number) or bool(_GROUPED.fullmatch(number))
 
 
 def has_decimal_comma(cell: str) -> bool:

@@ -18,6 +18,7 @@ FEW_VALUES = 20
 CORRECT_IT = "Correct the cell."
 
 _LEVELS_TO_JUDGE = 1_000
+_FEW_PLACEHOLDERS = 3
 _NOT_PLAIN = re.compile(r"\d[ ']\d|,|\.\d+\.")
 _ID_WORDS = {"id", "idx", "index", "key", "no", "nr", "number", "uid", "row", "rownames", "serial"}
 
@@ -134,13 +135,16 @@ def means_numbers(column: Column) -> bool:
     numbers, others = counts[plain].sum(), counts[~plain].sum()
     if numbers > others and others <= max(2, 0.05 * numbers):  # The others are slips.
         return True
-    alike = np.array([p or cells.resembles_number(c) for p, c in zip(plain, levels, strict=True)])
+    [(usual, _)] = Counter(cells.split_unit(cells.clean(c))[1] for c in levels).most_common(1)
+    alike = plain | np.array([cells.resembles_number(level, usual) for level in levels])
     if alike.sum() <= FEW_VALUES:  # A few values that recur, such as 1st and 2nd, are labels.
         return bool(alike.all() and 2 * len(levels) > counts.sum())
-    # Among ticket numbers, say, the other cells are codes that hardly repeat either.
-    words = counts[~alike]
-    are_codes = len(words) > 3 and 2 * len(words) > words.sum() and is_free_text(column)
-    return bool(counts[alike].sum() > words.sum() and not are_codes)
+    if (~alike).sum() <= _FEW_PLACEHOLDERS:  # Such as "unknown", however often it is written.
+        return True
+    # Among ticket numbers, say, the other cells are codes with letters that hardly repeat either.
+    words = counts[~alike].sum()
+    codes = sum(any(map(str.isalpha, level)) for level in compress(levels, ~alike))
+    return bool(counts[alike].sum() > words and not (2 * codes > words and is_free_text(column)))
 
 
 def _are_booleans(levels: Iterable[str]) -> bool:
@@ -156,13 +160,14 @@ def to_labels(table: Table, position: int, exact: bool = False) -> Text:
     """
     column, match_case = table.columns[position], table.options.match_case
     if isinstance(column, Numbers):
-        values, inverse = np.unique(column.values, return_inverse=True)  # Any NaN comes last.
-        values, codes = values[~np.isnan(values)], np.where(column.missing(), -1, inverse)
-        spell = cells.format_number if values.dtype.kind == "f" else lambda value: str(int(value))
-        return Text(list(map(spell, values)), codes.astype(np.int32))
+        return Text.of_numbers(column)
 
     exact = exact or column.origin == "categories"
-    keys = [(cells.label_key(level, match_case), level * exact) for level in column.levels]
+    values = column.levels
+    if not (exact or match_case) and _are_booleans(values):  # TRUE and 1 spell one label.
+        values = [cells.BOOLEANS.get(level.strip().lower(), level) for level in values]
+    pairs = zip(values, column.levels, strict=True)
+    keys = [(cells.label_key(value, match_case), level * exact) for value, level in pairs]
     spelling: dict[tuple[str, str], str] = {}
     for level in np.argsort(-column.counts(), kind="stable").tolist():
         tidy = unicodedata.normalize("NFC", column.levels[level].strip())

@@ -43,7 +43,7 @@ class Schema:
     weight: str | None = None  # The column of row weights.
     match_case: bool = False  # Labels that differ only by case are different labels.
     keep_na: bool = False  # NA and the like are labels rather than gaps.
-    ticks_per_second: int = 1  # The unit in which `x` counts a duration.
+    ticks_per_second: int = 1  # How `x` counts a duration; 0 for as its source stores it.
 
     @property
     def task(self) -> Task:

@@ -86,7 +86,8 @@ def _as_trained(schema: Schema, table: Table, positions: dict[str, int]) -> Tabl
         if isinstance(column, Text) and not schema.keep_na:
             found[position] = column.without(_gap_marks(feature))
         elif isinstance(column, Numbers) and column.is_duration:
-            found[position] = Numbers(column.values * schema.ticks_per_second)
+            ticks = schema.ticks_per_second or column.ticks_per_second
+            found[position] = Numbers(column.values * ticks)
     return dataclasses.replace(table, columns=found)
 
 

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from perceptron_jax.data import rows, times
+from perceptron_jax.data.cells import BOOLEANS
 from perceptron_jax.data.dataset import Dataset, Schema
 from perceptron_jax.data.features import choose_features
 from perceptron_jax.data.matrix import Encoded, build_matrix, check_resolution
 from perceptron_jax.data.readers import Source, read_table
-from perceptron_jax.data.table import ColumnRef, ReadOptions, Table, counted
+from perceptron_jax.data.table import ColumnRef, ReadOptions, Table, Text, counted
 from perceptron_jax.data.target import default_target, drop_unlabelled, read_target, target_numbers
 from perceptron_jax.errors import UsageError, option
 
@@ -102,8 +103,12 @@ def assemble(
     feature_names = schema.feature_names
     weights = None if weight_at is None else rows.read_weights(table, weight_at)
     groups = None if group_at is None else rows.read_groups(table, group_at)
-    digest = hashlib.sha256(f"{schema.task} {len(table)} {len(feature_names)}".encode())
-    x = build_matrix(table, encoded, allow_gaps=not table.matrix, digest=digest)
+    digested = [_as_digested(table, column) for column in encoded]
+    width = sum(len(column.feature.encoded_names) for column in digested)
+    digest = hashlib.sha256(f"{schema.task} {len(table)} {width}".encode())
+    x = build_matrix(table, digested, allow_gaps=not table.matrix, digest=digest)
+    if width != len(feature_names):
+        x = build_matrix(table, encoded, allow_gaps=not table.matrix)
     for part in (y, weights, groups):
         digest.update(b"none" if part is None else np.add(part, 0.0, dtype=np.float64).data)
     shape = f"{counted(len(table), 'row')}, {counted(len(feature_names), 'feature')}"
@@ -123,6 +128,18 @@ def assemble(
         sha256=digest.hexdigest(),
         toy=table.toy,
     )
+
+
+def _as_digested(table: Table, encoded: Encoded) -> Encoded:
+    """Saved sweeps are matched by the digest, in which true and false are two categories."""
+    feature, position, values = encoded
+    column = table.columns[position]
+    if feature.categories is not None or not isinstance(column, Text):
+        return encoded
+    if {level.strip().lower() for level in column.levels[:100]} != set(BOOLEANS):
+        return encoded
+    labels = dataclasses.replace(feature, categories=tuple(BOOLEANS))
+    return Encoded(labels, position, np.nan_to_num(values, nan=-1).astype(np.int32))
 
 
 def _as_list(refs: ColumnRefs | None) -> list[ColumnRef]:

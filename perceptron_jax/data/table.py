@@ -24,10 +24,14 @@ class Numbers:
     values: np.ndarray
     style: str = cells.PLAIN
     unit: str | None = None
-    is_duration: bool = False  # Its type said so, and the values are seconds.
+    ticks_per_second: int = 0  # Of a duration as its source stores it. The values are seconds.
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def is_duration(self) -> bool:
+        return self.ticks_per_second > 0
 
     def missing(self) -> np.ndarray:
         """Which rows have no value."""
@@ -62,6 +66,14 @@ class Text:
         seen: dict[str | None, int] = {}
         codes = np.array([seen.setdefault(value, len(seen)) for value in values], np.int32)
         return cls([level or "" for level in seen], codes)
+
+    @classmethod
+    def of_numbers(cls, column: Numbers) -> "Text":
+        """A label for each distinct number, from the least."""
+        values, inverse = np.unique(column.values, return_inverse=True)  # Any NaN comes last.
+        values, codes = values[~np.isnan(values)], np.where(column.missing(), -1, inverse)
+        spell = cells.format_number if values.dtype.kind == "f" else lambda value: str(int(value))
+        return cls(list(map(spell, values)), codes.astype(np.int32))
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -115,7 +127,7 @@ class ReadOptions:
     decimal: str | None = None
     sheet: str | None = None
     encoding: str | None = None
-    target: ColumnRef | None = None  # Its spelling is kept if it looks like labels, or is.
+    target: ColumnRef | None = None  # Read as text if it may hold classes, to keep 1.10.
     task: str | None = None
     like: Schema | None = None  # The table that a model was trained on.
     labelled: bool = True  # Whether the rows need their labels, as they do not to predict.
@@ -144,7 +156,7 @@ class Table:
     decimal_commas: bool = False  # Some cell can only be a number with a decimal comma.
     weight: int | None = None  # Where the format itself gives the rows weights.
     amounts: Collection[int] = ()  # Columns that the format declares to be numbers, not classes.
-    index: tuple[str, Column] | None = None  # A frame's index of dates, with its name.
+    index: tuple[str, Numbers] | None = None  # A frame's index of dates: its name, and their ranks.
     skip_hint: str = ""  # What to add to an error in the first row, which may not be data.
     toy: bool = False
     options: ReadOptions = ReadOptions()

@@ -1,7 +1,7 @@
 """Dates and times: their spellings, and the column that puts the rows in order of time."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -102,12 +102,7 @@ def _row_times(column: Text) -> np.ndarray | None:
 
 def find_times(table: Table, positions: Iterable[int]) -> tuple[str | None, np.ndarray | None]:
     """The first column of dates that is in order down the rows: its name, and each row's time."""
-    for name, column in _candidates(table, positions):
-        times = None
-        if isinstance(column, Text):
-            times = _row_times(column) if is_dates(column, periods=True) else None
-        elif _TIME_NAME.search(name) and np.fmin.reduce(column.values) > 20_000:
-            times = column.values.astype(np.float64)  # A serial day, 20240131 or Unix time.
+    for name, times in _candidates(table, positions):
         if times is not None and _in_order(times):
             known = np.flatnonzero(~np.isnan(times))
             return name, np.interp(np.arange(len(times)), known, times[known])
@@ -116,13 +111,22 @@ def find_times(table: Table, positions: Iterable[int]) -> tuple[str | None, np.n
 
 def find_moments(table: Table, positions: Iterable[int]) -> np.ndarray | None:
     """A number for each row that is equal where the first column of dates is, in any order."""
-    dated = (column for _, column in _candidates(table, positions) if is_dates(column))
+    if table.index:
+        return np.nan_to_num(table.index[1].values, nan=-1)
+    dated = (table.columns[j] for j in positions if is_dates(table.columns[j]))
     return next((column.codes for column in dated if isinstance(column, Text)), None)
 
 
-def _candidates(table: Table, positions: Iterable[int]) -> list[tuple[str, Column]]:
-    columns = [(table.names[j], table.columns[j]) for j in (() if table.matrix else positions)]
-    return [table.index, *columns] if table.index else columns
+def _candidates(table: Table, positions: Iterable[int]) -> Iterator[tuple[str, np.ndarray | None]]:
+    """The name and times of a frame's index, and then of each column that may hold dates."""
+    if table.index:
+        yield table.index[0], table.index[1].values
+    for position in () if table.matrix else positions:
+        name, column = table.names[position], table.columns[position]
+        if isinstance(column, Text):
+            yield name, _row_times(column) if is_dates(column, periods=True) else None
+        elif _TIME_NAME.search(name) and np.fmin.reduce(column.values) > 20_000:
+            yield name, column.values.astype(np.float64)  # A serial day, 20240131 or Unix time.
 
 
 def read_times(table: Table, position: int) -> np.ndarray:

@@ -92,8 +92,8 @@ def check_resolution(x: np.ndarray, dtype: str, is_scaled: bool) -> None:
     columns = x.reshape(len(x), -1)
     # A sample clears nearly every feature. The others are read whole.
     sample = columns[:: -(-len(x) // 64)].astype(float)
-    size = np.abs(sample).max(0)
-    for j in np.flatnonzero(np.ptp(sample, axis=0) < 1e-4 * size):
+    size, span = np.fmax.reduce(np.abs(sample)), np.fmax.reduce(sample) - np.fmin.reduce(sample)
+    for j in np.flatnonzero(span < 1e-4 * size):
         # What float64 itself rounds is no variation, and a slight one matters only once scaled up.
         least = 1e-12 * size[j] if is_scaled else 1e-3
         check_column_resolution(f"Feature {j} of x", columns[:, j], dtype, least)

@@ -43,10 +43,12 @@ class Examples(NamedTuple):
 
 def read(x: Any, y: Any, options: Options) -> Examples:
     is_table, stacked = isinstance(x, Dataset) or is_frame(x), (False, False)
+    is_scaled = any(grid.scale != "none" for grid in options.each_grid)
     if isinstance(x, Dataset):
         if y is not None or options.task not in (None, x.task):
             raise UsageError(f"What data.load gave has its own y, and its task is {x.task}.")
         train, labels = _private(x, options.dtype), labels_from_names(x.classes)
+        arrays.check_resolution(x.x, options.dtype, is_scaled)
         positions, rows = np.arange(len(x.y)), len(x.y)
     elif y is None:
         raise UsageError("y is missing. Give the targets, or the name of a data frame's column.")
@@ -63,8 +65,8 @@ def read(x: Any, y: Any, options: Options) -> Examples:
         found = arrays.classes_of(_take(y, kept, stacked[1])) if task != "regression" else None
         train = _from_arrays(x, y, kept, stacked, found, options)
         if train.x.dtype.kind == "f":
-            is_scaled = any(grid.scale != "none" for grid in options.each_grid)
-            arrays.check_resolution(x[(0,) * stacked[0]][kept], options.dtype, is_scaled)
+            for own in x if stacked[0] else [x]:
+                arrays.check_resolution(own[kept], options.dtype, is_scaled)
         labels, positions = np.array([]) if found is None else found, positions[kept]
 
     if options.weights is not None:

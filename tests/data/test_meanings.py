@@ -91,3 +91,35 @@ def test_arff_rows_carry_their_weights(tmp_path):
     dataset = arff(tmp_path, "{a,b}", ["1,a,{5}", "2,b", "{0 3, 1 b}, {0.5}", "{0 4}"])
     assert dataset.weights.tolist() == [5, 1, 0.5, 1] and dataset.y.tolist() == [0, 1, 1, 0]
     assert dataset.x.ravel().tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("unit", ["km/h", "sq ft", "m²", "kilometres"])
+def test_a_long_unit_that_every_cell_has_is_dropped(saved, unit):
+    dataset = load(saved(x=[f"{n % 99} {unit}" for n in ROWS], y=[f"{n} {unit}" for n in ROWS]))
+    np.testing.assert_array_equal(dataset.x[:, 0], ROWS % 99)
+    np.testing.assert_array_equal(dataset.y, ROWS)
+
+
+def test_addresses_are_not_numbers_with_a_unit(saved):
+    streets = [f"{n} {('Mill Lane', 'High Street', 'Church Road')[n % 3]}" for n in ROWS]
+    assert load(saved(address=streets, x=ROWS % 7, y=ROWS / 2)).feature_names == ("x",)
+
+
+@pytest.mark.parametrize(
+    ("stray", "share"), [("unknown", 0.6), ("<{}", 0.3), ("{0}-{0}5", 0.1)], ids=str
+)
+def test_strays_among_many_numbers_are_named(saved, stray, share):
+    column = [stray.format(n) if n % 10 < 10 * share else str(n) for n in ROWS]
+    with pytest.raises(UsageError, match=f"'{stray.format(0)}' is not a number"):
+        load(saved(x=column, y=ROWS % 2))
+
+
+def test_true_and_1_are_one_class(saved):
+    dataset = load(saved(x=ROWS / 2, y=[("FALSE", "TRUE", "0", "1")[n % 4] for n in ROWS]))
+    np.testing.assert_array_equal(dataset.y, ROWS % 2)
+
+
+def test_a_table_with_booleans_has_the_digest_that_saved_sweeps_hold(saved):
+    """Folders of format 2 read true and false as two categories, as no and yes still are."""
+    words = [np.take(pair, ROWS % 3 // 2) for pair in (["false", "true"], ["no", "yes"])]
+    assert len({load(saved(x=column, y=ROWS / 2)).sha256 for column in words}) == 1

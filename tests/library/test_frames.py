@@ -144,7 +144,10 @@ def test_what_the_reader_decided_is_shown_and_can_be_changed(tmp_path):
     [
         pd.date_range("2020-01-01", periods=ROWS),
         pd.date_range("2020-01-01", periods=ROWS, freq="h", tz="Asia/Tokyo"),
+        pd.date_range("2020-01-01", periods=ROWS, freq="ns"),
+        pd.date_range("2020-01-01", periods=ROWS).where(np.arange(ROWS) != 30),
         pd.period_range("2020-01", periods=ROWS, freq="M"),
+        pd.period_range("2020-01", periods=ROWS, freq="W"),
         pd.MultiIndex.from_product([pd.date_range("2020-01-01", periods=ROWS // 2), ["a", "b"]]),
     ],
 )
@@ -158,6 +161,10 @@ def test_an_array_that_float32_cannot_resolve_is_refused_as_a_frame_is():
     seconds = np.random.default_rng(0).uniform(0, 60, (ROWS, 1))
     with pytest.raises(pj.UsageError, match="float32 cannot resolve"):
         pj.run_sweep(1.7e9 + seconds, seconds[:, 0], **SOLVED)
+    with pytest.raises(pj.UsageError, match="float32 cannot resolve"):
+        pj.run_sweep(data.load((1.7e9 + seconds, seconds[:, 0]), dtype="float64"), **SOLVED)
+    with pytest.raises(pj.UsageError, match="float32 cannot resolve"):
+        pj.run_sweep(np.stack([seconds, 1.7e9 + seconds]), seconds[:, 0], method="mse")
     assert (
         pj.run_sweep(1.7e9 + seconds, seconds[:, 0], dtype="float64", **SOLVED).train_score > 0.999
     )
@@ -173,3 +180,15 @@ def test_a_splitter_gives_its_own_folds_or_a_message():
     np.testing.assert_array_equal(ours.val_loss, by_hand.val_loss)
     with pytest.raises(pj.UsageError, match="TimeSeriesSplit does not fit"):
         pj.run_sweep(x, y, folds=TimeSeriesSplit(3), **SOLVED)
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+def test_a_parquet_file_keeps_its_frames_durations_and_categories(unit, tmp_path):
+    rows = np.arange(ROWS)
+    waits, codes = pd.to_timedelta(rows, "min").as_unit(unit), pd.Categorical(rows % 3)
+    frame = pd.DataFrame({"wait": waits, "code": codes, "y": rows / 2})
+    frame.to_parquet(tmp_path / "t.parquet")
+    of_objects, batch = frame.astype({"wait": object}), pa.RecordBatch.from_pandas(frame)
+    for source in (frame, tmp_path / "t.parquet", of_objects, batch):
+        expected = np.column_stack([60 * rows, np.eye(3)[rows % 3]])
+        np.testing.assert_array_equal(data.load(source).x, expected)

@@ -18,6 +18,7 @@ BYTES_PER_CELL = 16  # A float64 in DuckDB's result, and its copy in NumPy.
 _INTEGERS = dict.fromkeys(("tinyint", "smallint", "integer", "bigint"), "{}")  # Left as they are.
 _CASTS = _INTEGERS | dict.fromkeys(("float", "double", "decimal"), "{}::DOUBLE")
 _CASTS |= {"interval": "epoch({})"}  # A duration, in seconds.
+_TICKS_PER_SECOND = {"SECOND": 1, "MILLI": 10**3, "MICRO": 10**6, "NANO": 10**9}
 _CSV = """read_csv($path, auto_detect = false, hive_partitioning = false, columns = $columns,
     header = $header, delim = $separator, quote = '"', escape = '"', nullstr = $nulls,
     decimal_separator = $decimal, compression = $compression)"""
@@ -81,11 +82,32 @@ def read_parquet(path: Path) -> Table:
                 f"{cast.format(f'#{j + 1}')} AS c{j}" for j, cast in enumerate(casts)
             )
             columns = _fetch(connection.execute(f"SELECT {selected} FROM {source}", parameters))
+            declared = _arrow_fields(connection, path) or [None] * len(columns)
         except duckdb.Error as error:
             reason = str(error).splitlines()[0]
             raise UsageError(f"{path.name} cannot be read as Parquet: {reason}") from None
-    typed = [
-        dataclasses.replace(c, origin="strings").without({""}) if isinstance(c, Text) else c
-        for c in columns
-    ]
+    typed = list(map(_as_declared, columns, declared))
     return Table.of(path.name, [field[0] for field in fields], typed)
+
+
+def _arrow_fields(connection: Any, path: Path) -> list[Any]:
+    """The types that pandas, polars and Arrow record beside the data, and DuckDB does not read."""
+    import nanoarrow
+
+    query = "SELECT from_base64(decode(value)) FROM parquet_kv_metadata(?) WHERE key = ?"
+    found = connection.execute(query, [_literal(path), b"ARROW:schema"]).fetchone()
+    return list(nanoarrow.ArrayStream.from_readable(found[0]).schema.fields) if found else []
+
+
+def _as_declared(column: Column, field: Any) -> Column:
+    """Parquet has no type for durations or categories, and holds them as integers and text."""
+    kind = None if field is None else field.type.name
+    if kind == "DICTIONARY":
+        text = column if isinstance(column, Text) else Text.of_numbers(column)
+        return dataclasses.replace(text, origin="categories").without({""})
+    if isinstance(column, Text):
+        return dataclasses.replace(column, origin="strings").without({""})
+    if kind == "DURATION":
+        ticks = _TICKS_PER_SECOND[field.unit.name]
+        return Numbers(column.values / ticks, ticks_per_second=ticks)
+    return column

@@ -6,6 +6,8 @@ of seconds, and only a null is a gap.
 
 import dataclasses
 from collections.abc import Mapping
+from datetime import timedelta
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -26,6 +28,8 @@ def columns_of(frame: Any) -> dict[Any, Any]:
         return dict(frame)
     import narwhals as nw
 
+    if type(frame).__name__ == "RecordBatch":  # Narwhals takes only whole Arrow tables.
+        frame = nw.dependencies.get_pyarrow().table(frame)
     try:
         wrapped = nw.from_native(frame)
     except (TypeError, nw.exceptions.DuplicateError) as error:
@@ -63,8 +67,11 @@ def read_column(values: Any, what: str) -> Column:
         )
     if (origin := _origin(series)) == "categories":
         return _text(array, origin)
+    if array.dtype == object and isinstance(next(filterfalse(is_null, array), None), timedelta):
+        array = np.array([None if is_null(value) else value for value in array], "m8[us]")
     if array.dtype.kind == "m":
-        return Numbers(array / np.timedelta64(1, "s"), is_duration=True)
+        second, tick = np.timedelta64(1, "s"), np.ones((), array.dtype)
+        return Numbers(array / second, ticks_per_second=max(int(second // tick), 1))
     return Numbers(array) if array.dtype.kind in "iuf" else _text(array, origin)
 
 
@@ -130,11 +137,12 @@ def _text(array: np.ndarray, origin: Origin) -> Text:
     return dataclasses.replace(Text.of(map(spelled, array.tolist())), origin=origin).without({""})
 
 
-def _dates_of_index(frame: Any) -> tuple[str, Column] | None:
-    """The name and values of the first level of a pandas index that holds dates."""
+def _dates_of_index(frame: Any) -> tuple[str, Numbers] | None:
+    """The first level of a pandas index that holds dates: its name, and the rank of each."""
     index = getattr(frame, "index", None)
     for level in range(getattr(index, "nlevels", 0)):
         values = index.get_level_values(level)  # type: ignore[union-attr]
         if values.inferred_type in ("datetime64", "datetime", "date", "period"):
-            return str(values.name or "the index"), read_column(values, "The index")
+            ranks = values.factorize(sort=True)[0]
+            return str(values.name or "the index"), Numbers(np.where(ranks < 0, np.nan, ranks))
     return None

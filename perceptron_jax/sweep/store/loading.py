@@ -119,9 +119,15 @@ def load_predictor(folder: Path, **again: Any) -> Predictor:
     with reading(folder / "model.json"):
         if (version := content.get("format_version", 1)) == 1:
             content = format1.upgrade_model(content)
-        if version < 3:  # The reader then took a duration as a number of nanoseconds.
-            content["schema"]["ticks_per_second"] = 10**9
+        if version < 3:
+            content["schema"]["ticks_per_second"] = _ticks_before_format_3(folder)
         return model.read(folder, content, again)
+
+
+def _ticks_before_format_3(folder: Path) -> int:
+    """Durations were then read in a Parquet file's own unit, and from a frame in nanoseconds."""
+    name = read_summary(folder)["data"]["name"] if (folder / "summary.json").exists() else ""
+    return 0 if name.lower().endswith((".parquet", ".pq")) else 10**9
 
 
 def _conditions_from_flags(path: Path) -> list[str]:
