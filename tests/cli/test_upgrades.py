@@ -51,7 +51,15 @@ def test_an_edit_to_what_a_loss_reads_is_refused_and_a_comment_is_not(monkeypatc
 
 
 @pytest.mark.parametrize("is_upgraded", [False, True])
-@pytest.mark.parametrize(("change", "cause"), [("--data=blobs", "rows"), ("--l2=0.1,1", "differ")])
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("--data=blobs", "rows"),
+        ("--test_data=moons", "rows"),
+        ("--l2=0.1,1", "differ"),
+        ("--weight_decay=0.1", "differ"),
+    ],
+)
 def test_other_rows_or_settings_are_named(change, cause, is_upgraded, monkeypatch, capsys):
     assert run("--method=log --epochs=2") == 0
     if is_upgraded:
@@ -79,6 +87,8 @@ def test_a_folder_of_format_2_is_extended(capsys):
     shutil.copytree(Path(__file__).parent.parent / "formats" / "v2", "out")
     # The saved copy has no list of the files that the sweep wrote, so it needs --overwrite.
     again = ["sweep", "--flagfile=out/config.flags", "--seeds=3"]
+    for change in ("--weight_decay=0.1", "--test_data=moons"):
+        assert cli.run([*again, change, "--out=out", "--extend", "--overwrite"]) == 2
     assert cli.run([*again, "--out=out", "--extend", "--overwrite"]) == 0
     assert "trained again" in capsys.readouterr().out and cli.run([*again, "--out=new"]) == 0
     assert_same_runs("out", "new")

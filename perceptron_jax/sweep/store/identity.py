@@ -21,13 +21,15 @@ class Identity(NamedTuple):
     """Digests of all that decides a sweep's results, apart from its epochs and seeds.
 
     Attributes:
-        rows: the training, validation and test rows, with their weights and folds.
+        tables: the training, validation and test rows as they were read, in any version.
+        rows: the same as they are encoded, with their weights and folds.
         settings: the grid and the other options.
         own_code: what each of the user's own parts computes, by its kind and label.
         computation: what a whole run computes, with this package's code and optax's.
         versions: of the libraries, and the kind of device.
     """
 
+    tables: list[str | None]
     rows: str
     settings: str
     own_code: dict[str, str]
@@ -37,9 +39,10 @@ class Identity(NamedTuple):
 
 def identify(sweep: Sweep) -> Identity:
     options, design, examples = sweep.options, sweep.design, sweep.design.examples
+    tables = (examples.train, examples.validation, examples.test)
     rows = [
         each and (each.x, each.y, each.weights, each.source_rows, each.feature_names, each.classes)
-        for each in (examples.train, examples.validation, examples.test)
+        for each in tables
     ]
     shared = [getattr(options, name) for name in _SHARED], sweep.scoring.rank_by
     variants = [
@@ -53,6 +56,7 @@ def identify(sweep: Sweep) -> Identity:
         for traced in (config.learner.computation, *dict(config.observers).values())
     ]
     return Identity(
+        tables=[digests.of_rows(each) if each else None for each in tables],
         rows=digest(rows, design.fold_of_row),
         settings=digest(shared, sweep.axes, variants, parts),
         own_code=digests.own_code(sweep),
@@ -88,15 +92,18 @@ def why_retrain(
     if before and before.versions == now.versions:
         difference = _difference(before, now)
     else:
-        difference = _evident_difference(sweep, saved, call)
+        difference = _other_rows(sweep, now, saved) or _other_settings(sweep, saved, call)
     if difference:
         raise UsageError(
             f"This is not the sweep that was saved in {folder}: {difference}. Only the epochs and "
             f"the seeds can be extended, so undo that change, or choose another {option('out')}."
         )
+    then = before.versions if before else {}
+    changed = [name for name, version in now.versions.items() if then.get(name) != version]
+    cause = f"version of {changed[0] if changed else 'perceptron_jax'}"
     return (
-        "The saved runs come from another version of this package or of its libraries, or from "
-        "another kind of device, so every run is trained again from its start."
+        f"The saved runs come from another {'kind of device' if changed == ['device'] else cause}, "
+        "so every run is trained again from its start."
     )
 
 
@@ -109,21 +116,28 @@ def _difference(before: Identity, now: Identity) -> str | None:
     return f"your {edited[0]} now computes something else" if edited else None
 
 
-def _evident_difference(sweep: Sweep, saved: Runs, call: dict[str, Any]) -> str | None:
+def _other_rows(sweep: Sweep, now: Identity, saved: Runs) -> str | None:
+    """Another version may encode a table or deal its folds otherwise, so compare what was read."""
+    summary, examples = saved.findings.summary, sweep.design.examples
+    if summary["data"]["sha256"] != now.tables[0]:
+        return "its rows differ, or this version reads them otherwise (see the changelog)"
+    if "identity" in summary:
+        is_same = summary["identity"]["tables"] == now.tables
+    else:  # Format 2 holds only how many validation and test rows there were.
+        then = summary["sweep"].get("validation_rows"), (summary["best"] or {}).get("test_rows")
+        sizes = [each and len(each.source_rows) for each in (examples.validation, examples.test)]
+        is_same = [count or None for count in then] == sizes
+    return None if is_same else "its validation or test rows differ"
+
+
+def _other_settings(sweep: Sweep, saved: Runs, call: dict[str, Any]) -> str | None:
     """Another version's digests of code mean nothing here, so compare what the folder states."""
-    then, predictor = saved.findings.summary["data"], saved.findings.predictor
-    dataset = sweep.design.examples.train
-    # A reader that encodes a column otherwise changes the digest of the very same table.
-    is_recoded = (
-        predictor is not None
-        and then["feature_names"] != list(dataset.feature_names)
-        and [f.name for f in predictor.schema.features] == [f.name for f in dataset.schema.features]
-        and (then["rows"], then["target"]) == (len(dataset.y), dataset.target_name)
-    )
-    if then["sha256"] != digests.of_rows(dataset) and not is_recoded:
-        return "its rows differ"
-    for name, value in state.plain_call(sweep).items():
-        if name in call.keys() - _MAY_DIFFER and value is not None and call[name] != value:
+    now = state.plain_call(sweep)
+    # An option may be new in this version, whereas a setting that only one call has is a change.
+    new_options = sweep.options.keywords.keys() - call.keys()
+    for name in sorted((call.keys() | now.keys()) - _MAY_DIFFER - new_options):
+        is_left_to_default = name in now and now[name] is None
+        if call.get(name) != now.get(name) and not is_left_to_default:
             return f"its {name} differs"
     # The default sweep's grids are this package's own choice, which an upgrade may change.
     axes = {name: values for name, values in saved.axes.items() if name not in ("seed", "fold")}
