@@ -10,6 +10,8 @@ from perceptron_jax.analysis.ranking import Blocks, Ranking
 RESAMPLES = 1000
 _FEW_PARTS = 30
 Z = 1.959964  # the normal quantile of a 95% interval
+# What was seen once may be expected this many times: the top of Garwood's 95% interval for a count.
+_SEEN_ONCE = 5.572
 
 
 class Estimate(NamedTuple):
@@ -18,12 +20,14 @@ class Estimate(NamedTuple):
     Attributes:
         rivals: how many other settings these rows cannot tell from the winner.
         drifts: whether the winner's errors run in streaks through time.
+        long_tail: whether a few rows hold much of the variance that the winner explains.
     """
 
     score: float
     interval: tuple[float, float]
     rivals: int
     drifts: bool = False
+    long_tail: bool = False
 
 
 def expected_score(
@@ -40,7 +44,7 @@ def expected_score(
     blocks = ranking.blocks
     assert blocks is not None
     merged = blocks if by_period is None else merge_streaks(blocks, winner)
-    score, (low, high), rivals, _ = after_search(merged, ranking, winner)
+    score, (low, high), rivals, *_ = after_search(merged, ranking, winner)
     if 1 < (count := len(merged.worst)) < _FEW_PARTS:
         # A few blocks leave the spread itself uncertain, as Student's quantile allows for.
         stretch = _student(count) / Z
@@ -53,10 +57,24 @@ def expected_score(
             least, most = _next_period(periods, is_accuracy=trials is not None)
             score = min(score, float(periods.mean()))
             low, high = min(low, least, score), max(high, most)
+    tail = _tail_share(blocks, winner) if trials is None else 0
+    # A bootstrap cannot draw the extreme rows that the table happens to lack. New rows may hold
+    # several times as many, which add to the variance that R² divides by.
+    high += (1 - high) * (1 - 1 / (1 + (_SEEN_ONCE - 1) * tail))
     if trials is not None:
         ends = wilson(score, trials)
         low, high = max(min(low, ends[0]), 0), max(high, ends[1])
-    return Estimate(score, (float(low), float(min(high, 1))), rivals, drifts)
+    return Estimate(score, (float(low), float(min(high, 1))), rivals, drifts, tail > 0)
+
+
+def _tail_share(blocks: Blocks, winner: int) -> float:
+    """The greatest share of the target's variance that is explained in one block, if it is extreme.
+
+    Of n blocks of a normal target, the largest seldom holds 2 ln n times the mean.
+    """
+    count, explained = len(blocks.worst), blocks.worst - blocks.error[winner].mean(0, dtype=float)
+    share = float(explained.max() / blocks.worst.sum())
+    return share if count >= _FEW_PARTS and share > 2 * np.log(count) / count else 0
 
 
 def _next_period(scores: np.ndarray, is_accuracy: bool) -> np.ndarray:

@@ -131,6 +131,7 @@ def _winner(summary: Summary) -> list[str]:
         )
         if low <= data["baseline"]:
             lines.append(_near_baseline(best, high < data["baseline"]))
+        lines += _long_tail(best)
     if (best["optimizer"], best["status"]) == ("exact", "unfinished"):
         lines.append(
             "The solver could not confirm its minimum, which happens when features are nearly "
@@ -202,6 +203,16 @@ def _near_baseline(best: Summary, is_worse: bool) -> str:
     if "auc" in best:
         return f"{fact}, but the model does rank the classes: its AUC is {best['auc']:.3f}."
     return f"{fact}." if is_worse else f"{fact}: the winner may have learned nothing."
+
+
+def _long_tail(best: Summary) -> list[str]:
+    if not best.get("long_tail") or best["activation"] not in ("tanh", "sigmoid"):
+        return []
+    return [
+        f"The target has a long tail, and {best['activation']} units level off beyond their "
+        "training rows. New rows that are more extreme will pull the score below the interval. "
+        f"Try {option('activation', 'relu')}, or a single layer."
+    ]
 
 
 def _split(split: Summary | None, drifts: bool) -> list[str]:

@@ -185,7 +185,7 @@ def _describe_winner(
         rivals = int((rounded == ranked.score[row].round(6)).sum()) - 1
         best |= {"score": best["train_score"], "score_kind": "training", "interval": None}
     else:
-        score, interval, rivals, drifts = intervals.expected_score(
+        score, interval, rivals, drifts, long_tail = intervals.expected_score(
             ranked,
             row,
             blocks.effective_rows(design.held_out.units, weights) if dataset.classes else None,
@@ -195,7 +195,7 @@ def _describe_winner(
             interval = (interval[0], min(interval[1] + averaging_gain(design, winner, outputs), 1))
         kind = "cross-validated" if design.has_folds else "validation"
         best |= {"score": score, "score_kind": kind, "interval": list(interval), "drifts": drifts}
-        best["uncorrected_score"] = float(ranked.score[row])
+        best |= {"uncorrected_score": float(ranked.score[row]), "long_tail": long_tail}
     best["rivals"] = max(rivals, 0)
     is_flat = best["method"] in _only_rescaled(winner.variant)
     status = runs.by_setting("status")

@@ -122,3 +122,21 @@ def test_the_plane_holds_all_that_a_single_layer_uses(outputs):
     np.testing.assert_allclose(basis @ basis.T, np.eye(2), atol=1e-12)
     differences = w if outputs == 1 else np.diff(w, axis=0)
     np.testing.assert_allclose(x @ basis.T @ basis @ differences.T, x @ differences.T, atol=1e-12)
+
+
+@pytest.mark.parametrize(("shape", "variance"), [("lognormal", np.e**2 - np.e), ("normal", 1)])
+def test_the_interval_of_r2_covers_the_truth_even_if_the_target_has_a_long_tail(shape, variance):
+    random, status, found = np.random.default_rng(0), np.full((1, 1, 5), CONVERGED), []
+    runs = {"status": status, "val_loss": np.ones(status.shape)}
+    for _ in range(100):
+        noise = random.normal(0, 0.3, (5, 40, 2))
+        y = getattr(random, shape)(size=noise.shape) + noise
+        error, worst = (np.square(values).sum(2) for values in (noise, y - y.mean()))
+        parts = ranking.held_out_blocks(error[None, None], worst, status)
+        found.append(
+            intervals.expected_score(ranking.rank(np.zeros(1), np.ones(1), runs, parts), 0)
+        )
+    truth = variance / (variance + 0.3**2)
+    assert sum(each.interval[0] <= truth <= each.interval[1] for each in found) >= 93
+    tails = sum(each.long_tail for each in found)
+    assert tails <= 5 if shape == "normal" else tails >= 95

@@ -168,3 +168,10 @@ def test_a_test_score_outside_the_interval_is_remarked(verdict, random):
     assert "above the interval. The usual causes" in report
     _, report = verdict(labelled(frame), test=labelled(fresh[fresh.y.abs() > 4][:6]))
     assert "no more than chance explains" in report
+
+
+@pytest.mark.parametrize("flags", ["--hidden=8", "--hidden=8 --activation=relu", "--hidden=0"])
+def test_only_units_that_level_off_are_warned_against_on_a_long_tail(verdict, random, flags):
+    frame = linear(random).assign(c=random.lognormal(size=ROWS).round(4))
+    best, report = verdict(frame.assign(y=frame.y + 5 * frame.c), f"{flags} --optimizer=adam")
+    assert best["long_tail"] and ("units level off" in report) == (flags == "--hidden=8")
