@@ -8,8 +8,10 @@ from hypothesis import settings
 import perceptron_jax as pj
 
 # The oracles are brief, so compiling them is all their cost. Sweeps choose their own level.
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
-# At least two devices on any machine, so that every sweep in the tests is sharded.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# The tests start other processes, which need their share of an accelerator's memory.
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+# Two CPU devices on any machine, so that every sweep on a CPU is sharded.
 jax.config.update("jax_num_cpu_devices", 2)
 pj.use_all_cores()
 
@@ -34,6 +36,12 @@ def compilations():
     jax.monitoring.register_event_duration_secs_listener(listener)
     yield found
     jax.monitoring.unregister_event_duration_listener(listener)
+
+
+@pytest.fixture
+def cpus():
+    """The two CPU devices, for tests of what a sweep does on a CPU alone."""
+    return jax.devices("cpu")
 
 
 @pytest.fixture

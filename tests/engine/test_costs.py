@@ -15,9 +15,10 @@ from perceptron_jax.sweep.run import plan_sweep
 
 
 @pytest.mark.parametrize("batch_size", [0, 8])
-def test_a_brief_sweep_compiles_nothing_for_other_epochs_seeds_or_rates(table, batch_size):
+def test_a_brief_sweep_compiles_nothing_for_other_epochs_seeds_or_rates(table, cpus, batch_size):
     options = {"method": "mse", "model": pj.Perceptron((4,)), "batch_size": batch_size}
     options |= {"learning_rate": np.geomspace(1e-3, 0.1, 8), "seeds": 8, "epochs": 30}
+    options |= {"devices": cpus}
     first = pj.run_sweep(*table, **options)
     compiled = program.compiled.cache_info().misses
     for change in ({"epochs": 77}, {"learning_rate": np.geomspace(1e-3, 0.1, 19)}, {"seeds": 11}):
@@ -65,12 +66,13 @@ def test_float64_is_refused_on_a_tpu(table):
         pj.run_sweep(*table, method="mse", dtype="float64", devices=[device])
 
 
-def test_code_that_calls_lapack_runs_on_one_device_where_it_cannot_hang():
+def test_code_that_calls_lapack_runs_on_one_device_where_it_cannot_hang(cpus):
     def top(run):
         w = run.params[0]["w"]
         return jnp.linalg.eigvalsh(w @ w.T)[-1]
 
     options = {"model": pj.Perceptron((17,)), "seeds": 512, "epochs": 20, "probes": [top]}
+    options |= {"devices": cpus}
     sweep = plan_sweep(np.eye(4), [0, 1, 1, 0], **options, layout=Layout(1, 256, slab_rows=4))
     assert (len(sweep.jobs[0].waves.devices), len(sweep.jobs[0].compile().devices)) == (2, 1)
     runs = sweep.train()

@@ -53,9 +53,9 @@ def lanes(monkeypatch):
     ids=["fewer tiles", "a narrower tile", "runs last"],
 )
 def test_runs_that_go_on_are_packed_together(
-    table, request, monkeypatch, layout, compile_seconds, change
+    table, cpus, request, monkeypatch, layout, compile_seconds, change
 ):
-    options = GRID | change | {"layout": layout, "devices": jax.devices()[:1]}
+    options = GRID | change | {"layout": layout, "devices": cpus[:1]}
     plain, longer = (pj.run_sweep(*table, **options | {"epochs": n}) for n in (27, 30))
     lanes = request.getfixturevalue("lanes")
     monkeypatch.setattr(packing, "COMPILE_SECONDS", compile_seconds)
@@ -70,14 +70,14 @@ def test_runs_that_go_on_are_packed_together(
     np.testing.assert_allclose(extended.train_loss[::4], longer.train_loss[::4], 1e-4)
 
 
-def test_runs_that_converged_keep_their_curves_and_their_epoch(request):
+def test_runs_that_converged_keep_their_curves_and_their_epoch(cpus, request):
     x = np.random.default_rng(0).normal(size=(40, 3))
     options = {
         "method": "hinge",
         "learning_rate": np.tile([1e-4, 30, 100, 300], 2) * np.arange(1, 9),
     }
     options |= {"epochs": 81, "eval_every": 20, "layout": Layout(1, 2, slab_rows=40)}
-    options["devices"], y = jax.devices()[:1], x[:, 0] > 0
+    options["devices"], y = cpus[:1], x[:, 0] > 0
     x[:, 0] += 4 * y - 2
     plain = pj.run_sweep(x, y, **options)
     lanes = request.getfixturevalue("lanes")
@@ -98,10 +98,10 @@ def test_blocks_of_epochs_end_each_run_at_the_same_epoch(method):
     assert_same(blocked, one)
 
 
-def test_a_longer_sweep_needs_no_other_program_for_more_epochs_or_seeds():
+def test_a_longer_sweep_needs_no_other_program_for_more_epochs_or_seeds(cpus):
     x, y = np.zeros((1800, 64), "f"), np.arange(1800) % 10
     options = {"method": "softmax", "model": pj.Perceptron((32,)), "batch_size": 32, "seeds": 8}
-    options |= {"learning_rate": np.geomspace(0.01, 1, 16), "epochs": 30}
+    options |= {"learning_rate": np.geomspace(0.01, 1, 16), "epochs": 30, "devices": cpus}
     changes = ({}, {"epochs": 45}, {"seeds": 11})
     jobs = [plan_sweep(x, y, **options | change).jobs[0] for change in changes]
     assert len(jobs[0].waves.devices) == 2
@@ -109,13 +109,13 @@ def test_a_longer_sweep_needs_no_other_program_for_more_epochs_or_seeds():
 
 
 def test_a_checkpoint_from_other_devices_is_never_read_into_the_wrong_tiles(
-    table, tmp_path, monkeypatch
+    table, cpus, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("perceptron_jax.engine.checkpoint._SECONDS_BETWEEN_WRITES", 0)
     options = {"method": "mse", "learning_rate": np.geomspace(1e-3, 0.1, 8), "epochs": 3}
     found = []
     for devices, depth in ((1, 8), (2, 4)):
-        sweep = plan_sweep(*table, **options, layout=Layout(), devices=jax.devices()[:devices])
+        sweep = plan_sweep(*table, **options, layout=Layout(), devices=cpus[:devices])
         sweep.jobs[0].waves = sweep.jobs[0].waves._replace(depth=depth)
         sweep.checkpointer = Checkpointer(tmp_path)
         found.append(sweep.train())
