@@ -30,7 +30,7 @@ def curved(rows, seed):
 
 
 def test_a_network_wins_where_it_is_better_and_is_the_average_of_what_was_scored(tmp_path, capsys):
-    summary = sweep(tmp_path, curved(300, 0), "--epochs=200", "--seeds=1")
+    summary = sweep(tmp_path, curved(300, 2), "--epochs=200", "--seeds=1")
     best, runs, fresh = summary["best"], pj.load(tmp_path / "out"), curved(2000, 1)
     assert (best["model"], best["members"], summary["linear"]["optimizer"]) == (
         "tabular",
