@@ -16,7 +16,8 @@ if [[ $device == cpu ]]; then
     echo "JAX finds no accelerator. Give cuda, cuda12 or tpu to install its support." >&2
     exit 2
 fi
-# With no flags of their own, the tests would turn off optimisations that real sweeps have.
+# tests/conftest.py turns off XLA's optimisations unless XLA_FLAGS is set. Set it, if only to
+# nothing, so that the tests check the same optimised kernels that a user's sweep runs.
 XLA_FLAGS=${XLA_FLAGS:-} .venv/bin/python -m pytest tests/core tests/engine tests/exact tests/library
 mkdir -p "$out"
 { printf 'Device: %s\n\n' "$device"; .venv/bin/python scripts/benchmark.py --out="$out"; } | tee "$out/table.md"
