@@ -11,15 +11,15 @@ from perceptron_jax.names import STATUSES
 from perceptron_jax.runtime import use_all_cores
 
 if TYPE_CHECKING:
+    from perceptron_jax.api.run import run_sweep
+    from perceptron_jax.api.runs import Runs
+    from perceptron_jax.api.store.loading import load
+    from perceptron_jax.api.trace import trace_updates
     from perceptron_jax.core.adapters import from_equinox, from_flax
     from perceptron_jax.core.losses import LOSSES, Loss
     from perceptron_jax.core.models import Model, Perceptron, dense
     from perceptron_jax.core.optimizers import OPTIMIZERS, SCHEDULES
     from perceptron_jax.core.probes import PROBES
-    from perceptron_jax.sweep.run import run_sweep
-    from perceptron_jax.sweep.runs import Runs
-    from perceptron_jax.sweep.store.loading import load
-    from perceptron_jax.sweep.trace import trace_updates
 
 __version__ = "0.3.0"
 
@@ -29,10 +29,10 @@ _HOMES = {
     "core.models": ("Model", "Perceptron", "dense"),
     "core.optimizers": ("OPTIMIZERS", "SCHEDULES"),
     "core.probes": ("PROBES",),
-    "sweep.run": ("run_sweep",),
-    "sweep.runs": ("Runs",),
-    "sweep.store.loading": ("load",),
-    "sweep.trace": ("trace_updates",),
+    "api.run": ("run_sweep",),
+    "api.runs": ("Runs",),
+    "api.store.loading": ("load",),
+    "api.trace": ("trace_updates",),
 }
 
 __all__ = [

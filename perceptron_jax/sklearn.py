@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 import perceptron_jax as pj
 from perceptron_jax import data
-from perceptron_jax.data.folds import assign_folds
-from perceptron_jax.sweep.defaults import default_sweep
+from perceptron_jax.rows.folds import assign_folds
+from perceptron_jax.tables.defaults import default_sweep
 
 
 class _SweepEstimator(BaseEstimator):

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from perceptron_jax import UsageError, cli, data, load
-from perceptron_jax.sweep.store import folder
+from perceptron_jax.api.store import folder
 
 SAVED = Path(__file__).parent / "formats"
 

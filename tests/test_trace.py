@@ -3,8 +3,8 @@ import pytest
 from PIL import Image
 
 import perceptron_jax as pj
+from perceptron_jax.api.trace import trace_updates
 from perceptron_jax.report.figures.animation import animate_line
-from perceptron_jax.sweep.trace import trace_updates
 
 GATE = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 AND, XOR = np.array([0, 0, 0, 1]), np.array([0, 1, 1, 0])

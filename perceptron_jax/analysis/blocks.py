@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from perceptron_jax.analysis.ranking import Blocks
-from perceptron_jax.data import Dataset
-from perceptron_jax.data.folds import Folds
+from perceptron_jax.rows.dataset import Dataset
+from perceptron_jax.rows.folds import Folds
 
 _BLOCKS = 200
 

@@ -10,7 +10,7 @@ from perceptron_jax.analysis.ranking import Ranking
 from perceptron_jax.names import DIVERGED, FAILED, PRUNED, STATUSES
 
 if TYPE_CHECKING:
-    from perceptron_jax.sweep.runs import Runs
+    from perceptron_jax.api.runs import Runs
 
 FAMILY = ("method", "model", "optimizer", "schedule")
 # A run has arrived once it has come this share of the way from the baseline to the leader.

@@ -7,7 +7,7 @@ import numpy as np
 from perceptron_jax.names import DIVERGED, FAILED, METRICS, PRUNED, SEPARATED, STATUSES
 
 if TYPE_CHECKING:
-    from perceptron_jax.sweep.runs import Runs
+    from perceptron_jax.api.runs import Runs
 
 _CLEARLY = 0.01
 

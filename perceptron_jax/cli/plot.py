@@ -9,12 +9,12 @@ from perceptron_jax.cli.command import Command
 from perceptron_jax.errors import UsageError
 
 if TYPE_CHECKING:
-    from perceptron_jax.sweep.store.output import Output
+    from perceptron_jax.api.store.output import Output
 
 
 def plot(values: dict[str, Any]) -> int:
+    from perceptron_jax.api.store.loading import load
     from perceptron_jax.report.text import markdown, terminal
-    from perceptron_jax.sweep.store.loading import load
 
     folders = values["results"]
     sweeps = [load(folder) for folder in folders]
@@ -40,7 +40,7 @@ def plot(values: dict[str, Any]) -> int:
 
 def _default_folder(values: dict[str, Any], sources: tuple[str, ...]) -> Path:
     """The report's captions describe the sweep's own figures, so other views go beside those."""
-    from perceptron_jax.sweep.store.folder import FILES
+    from perceptron_jax.api.store.folder import FILES
 
     first = values["results"][0]
     view = [*["joined"] * (len(sources) > 1), *filter(None, [values["metric"]]), *values["by"]]
@@ -60,7 +60,7 @@ def _output(
     out: Path, sweep: Path, sources: tuple[str, ...], overwrite: bool
 ) -> tuple["Output", Path]:
     """Figures inside a sweep's folder join its record. Also gives their path below the root."""
-    from perceptron_jax.sweep.store.output import Output
+    from perceptron_jax.api.store.output import Output
 
     if out.resolve().is_relative_to(sweep.resolve()):
         return Output(sweep, "plot", sources, overwrite), out.resolve().relative_to(sweep.resolve())

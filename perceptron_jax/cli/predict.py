@@ -8,9 +8,9 @@ from perceptron_jax.cli.command import Command
 
 def predict(values: dict[str, Any]) -> int:
     from perceptron_jax import data
+    from perceptron_jax.api.store.loading import load_predictor
+    from perceptron_jax.api.store.output import Output
     from perceptron_jax.report.text import terminal, write_csv
-    from perceptron_jax.sweep.store.loading import load_predictor
-    from perceptron_jax.sweep.store.output import Output
 
     own = {"model": code.resolve(values["model"])} if values["model"] else {}
     model = load_predictor(values["results"], **own)

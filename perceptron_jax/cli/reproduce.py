@@ -12,8 +12,8 @@ _EACH = ("figures/{}.png", "figures/{}.pdf", "tables/{}.md", "tables/{}.tex", "n
 
 
 def reproduce(values: dict[str, Any]) -> int:
+    from perceptron_jax.api.store.output import Output
     from perceptron_jax.report.text import terminal
-    from perceptron_jax.sweep.store.output import Output
 
     names = list(dict.fromkeys(values["words"]))
     for name in names:

@@ -8,9 +8,9 @@ from perceptron_jax.cli.command import Command
 
 def sweep(values: dict[str, Any]) -> int:
     devices = machine.start(values)
+    from perceptron_jax.api.run import plan_sweep
     from perceptron_jax.cli import cache, keywords
     from perceptron_jax.cli.writer import CommandWriter
-    from perceptron_jax.sweep.run import plan_sweep
 
     with machine.Hosts(devices) as hosts:
         rows = keywords.read_rows(values)

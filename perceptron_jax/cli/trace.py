@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
+from perceptron_jax.api.runs import Runs
+from perceptron_jax.api.trace import trace_updates
 from perceptron_jax.errors import UsageError
 from perceptron_jax.report.text import plain_table, write_csv
-from perceptron_jax.sweep.runs import Runs
-from perceptron_jax.sweep.trace import trace_updates
 from perceptron_jax.sweep.training import Sweep
 
 _SHOWN = 12

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from perceptron_jax.api.runs import Runs
+from perceptron_jax.api.store import folder, saving
 from perceptron_jax.cli import flags, machine, trace
-from perceptron_jax.report import markdown, verdict
 from perceptron_jax.report.text import plain_table, terminal
-from perceptron_jax.sweep.runs import Runs
-from perceptron_jax.sweep.store import folder, saving
+from perceptron_jax.report.wording import MEANINGS
 from perceptron_jax.sweep.training import Sweep
+from perceptron_jax.tables import report, verdict
 
 _RULE = "=" * 80
 _SCALED = {"standard": "standardised", "robust": "scaled by medians", "none": "unscaled"}
@@ -65,9 +66,9 @@ class CommandWriter(saving.Writer):
             print(f"\n{plain_table(*verdict.ranking_table(summary))}")
         if len(summary["families"]) > 1:
             print(f"\n{plain_table(*verdict.family_table(summary))}")
-        meanings = (f"{name}: {verdict.MEANINGS[name]}" for name in summary["sweep"]["statuses"])
+        meanings = (f"{name}: {MEANINGS[name]}" for name in summary["sweep"]["statuses"])
         print("", *meanings, *(terminal(line) for line in whole if line not in answer), sep="\n")
-        for key, table in markdown.explanations(summary, 12).values():
+        for key, table in report.explanations(summary, 12).values():
             if len(table[0]) <= 7:
                 print(f"\n{terminal(key)}\n{plain_table(*table)}")
         print(f"{self._trace}\nResults are in {terminal(str(self.out))}; start with report.md.")

@@ -9,10 +9,10 @@ import numpy as np
 from perceptron_jax.analysis import families, ranking
 from perceptron_jax.errors import choose
 from perceptron_jax.names import DIVERGED
-from perceptron_jax.report import text, verdict
+from perceptron_jax.report import text, wording
 
 if TYPE_CHECKING:
-    from perceptron_jax.sweep.runs import Runs
+    from perceptron_jax.api.runs import Runs
 
 _EDGE = "†"
 
@@ -81,16 +81,16 @@ def compare(runs: "Runs", keys: list[str], metric: str | None) -> Comparison:
         is_edge = bool({"lowest", "highest"} & set(record["rate_cautions"]))
         record["at_edge"] = is_edge = is_edge and "learning_rate" in tuned
         marks = {"learning_rate": _EDGE * is_edge}
-        cells = [verdict.number(record[name]) + marks.get(name, "") for name in (*keys, *tuned)]
+        cells = [wording.number(record[name]) + marks.get(name, "") for name in (*keys, *tuned)]
         score = _with_interval(record["score"], record["interval"], "", metric.endswith("_score"))
         gap = _with_interval(record["difference"], record["difference_interval"], "+")
-        score += verdict.mishaps(record["own_statuses"])
+        score += wording.mishaps(record["own_statuses"])
         rows.append([*cells, score, gap if place else "leader", f"{record['failed']:.0%}"])
     seeds = len(runs.repeats["seed"])
     caption = (
         f"Each at its best setting by {quantity(runs, chooser)}, which is not corrected for that "
         f"search. Means over {seeds:,} seed{'s' * (seeds > 1)} ± a 95% interval; differences are "
-        f"paired by seed. {_seeds_vary(runs)} {verdict.FAILED_KEY}"
+        f"paired by seed. {_seeds_vary(runs)} {wording.FAILED_KEY}"
     )
     if any(record["pruned"] for record in records):
         caption += (
@@ -110,9 +110,9 @@ def leaderboard(runs: "Runs", most: int = 10) -> str:
     names = [name for name in runs.settings if name in runs.axes] or ["method"]
     rows = [
         [
-            *(verdict.number(runs.setting(row)[name]) for name in names),
+            *(wording.number(runs.setting(row)[name]) for name in names),
             f"{ranked.score[row]:.4f}",
-            verdict.statuses(families.status_counts(status[row])),
+            wording.statuses(families.status_counts(status[row])),
         ]
         for row in ranked.order[:most]
     ]

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from perceptron_jax.data.matrix import check_column_resolution
-from perceptron_jax.data.readers import frames
 from perceptron_jax.engine.batches import NEVER_HELD_OUT
 from perceptron_jax.engine.devices import aligned
 from perceptron_jax.errors import UsageError, naming, option
+from perceptron_jax.rows import foreign
+from perceptron_jax.rows.limits import check_column_resolution
 
 
 def dense(name: str, values: Any) -> np.ndarray:
@@ -16,7 +16,7 @@ def dense(name: str, values: Any) -> np.ndarray:
         raise UsageError(f"{name} is a sparse matrix. Make it dense with its toarray().")
     if np.ma.is_masked(values):
         raise UsageError(f"{name} is a masked array. Fill its gaps, or leave those rows out.")
-    return frames.to_numpy(values, name)
+    return foreign.to_numpy(values, name)
 
 
 def targets(values: Any) -> np.ndarray:
@@ -25,7 +25,7 @@ def targets(values: Any) -> np.ndarray:
     if y.dtype.kind in "OmM":
         items = y.ravel().tolist()
         for row, item in enumerate(items):
-            if frames.is_null(item):
+            if foreign.is_null(item):
                 raise UsageError(
                     f"y[{row}] is missing ({item}). Fill it in, or leave that row out."
                 )

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perceptron_jax import data
 from perceptron_jax.analysis import blocks
-from perceptron_jax.data.folds import Folds, make_folds
-from perceptron_jax.data.scaling import fit_robust
 from perceptron_jax.engine import inputs
 from perceptron_jax.engine.batches import NEVER_HELD_OUT, TEST, in_split
 from perceptron_jax.errors import UsageError, option
+from perceptron_jax.rows.dataset import Dataset
+from perceptron_jax.rows.folds import Folds, make_folds
+from perceptron_jax.rows.scaling import Scaling, balanced_weights, fit_robust, fit_scaling
 from perceptron_jax.sweep.examples import Examples, as_table, joined, subset
 from perceptron_jax.sweep.options import Options, whole
 
@@ -21,7 +21,7 @@ _MOST_FOLD_ROWS = 500_000_000
 class Preprocessing(NamedTuple):
     """What one set of training rows taught. A model sees `(y - target_shift) * target_scale`."""
 
-    features: data.Scaling | None
+    features: Scaling | None
     target_shift: np.ndarray
     target_scale: float
 
@@ -40,7 +40,7 @@ class Design:
 
     examples: Examples
     options: Options
-    dataset: data.Dataset
+    dataset: Dataset
     weights: np.ndarray | None
     fold_of_row: np.ndarray | None
     held_out: Folds | None
@@ -94,7 +94,7 @@ class Design:
         examples = self.examples._replace(test=None)
         return Design(examples, options, self.dataset, self.weights, None, None, False)
 
-    def held_rows(self) -> tuple[data.Dataset, np.ndarray | None]:
+    def held_rows(self) -> tuple[Dataset, np.ndarray | None]:
         """The rows that are scored out of fold, or all if none is; and their weights."""
         if self.fold_of_row is None:
             return self.dataset, self.weights
@@ -177,18 +177,18 @@ class Design:
 
 
 def _scalings(
-    dataset: data.Dataset, training: list[np.ndarray] | None, scale: str
-) -> list[data.Scaling] | None:
+    dataset: Dataset, training: list[np.ndarray] | None, scale: str
+) -> list[Scaling] | None:
     if dataset.x.dtype.kind != "f":
         return None
     x = dataset.x.reshape(len(dataset.x), -1)
     folds: list[Any] = [*training] if training else [None]
     if scale == "robust":
         return [fit_robust(x, own, dataset.schema.numeric, dataset.weights) for own in folds]
-    return [data.fit_scaling(x, own, scale == "standard", dataset.weights) for own in folds]
+    return [fit_scaling(x, own, scale == "standard", dataset.weights) for own in folds]
 
 
-def _needs_mending(scalings: list[data.Scaling], *datasets: data.Dataset | None) -> bool:
+def _needs_mending(scalings: list[Scaling], *datasets: Dataset | None) -> bool:
     """Unscaled rows can be read as they are, unless they have gaps or a fold drops a column."""
     has_gaps = any(dataset is not None and np.isnan(dataset.x.min()) for dataset in datasets)
     return has_gaps or not all(scaling.scale.all() for scaling in scalings)
@@ -215,7 +215,7 @@ def _drawn(rows: np.ndarray, count: int, seed: int, labels: np.ndarray | None) -
 
 
 def _weights(
-    dataset: data.Dataset, options: Options, fold_of_row: np.ndarray | None = None
+    dataset: Dataset, options: Options, fold_of_row: np.ndarray | None = None
 ) -> np.ndarray | None:
     """Rows that are never held out are balanced among themselves, and so are the others."""
     if options.class_weight == "none":  # At most 1, so that float32 holds them.
@@ -226,5 +226,5 @@ def _weights(
     weights = np.empty(len(is_held))
     for rows in (part for part in (is_held, ~is_held) if part.any()):
         own = None if dataset.weights is None else dataset.weights[rows]
-        weights[rows] = data.balanced_weights(dataset.y[rows], own)
+        weights[rows] = balanced_weights(dataset.y[rows], own)
     return weights

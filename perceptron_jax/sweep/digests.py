@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from perceptron_jax.data import Dataset
+from perceptron_jax.rows.dataset import Dataset
 from perceptron_jax.sweep import routing
-from perceptron_jax.sweep.forward import shipped_models
 from perceptron_jax.sweep.training import Sweep
+from perceptron_jax.tables.winner.forward import shipped_models
 
 
 def digest(*values: Any) -> str:

@@ -5,18 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perceptron_jax import data
 from perceptron_jax.core.models import Perceptron
-from perceptron_jax.data import Dataset, Feature, Schema
-from perceptron_jax.data.readers import frames
-from perceptron_jax.data.readers.arrays import with_target
-from perceptron_jax.data.readers.frames import is_frame
-from perceptron_jax.data.table import Numbers, Text
 from perceptron_jax.engine.devices import aligned
 from perceptron_jax.errors import UsageError, option, warn
+from perceptron_jax.rows.dataset import Dataset, Feature, Schema
+from perceptron_jax.rows.foreign import is_frame
 from perceptron_jax.sweep import arrays
 from perceptron_jax.sweep.options import Options
-from perceptron_jax.sweep.predictor import labels_from_names
+from perceptron_jax.tables.formats import frames
+from perceptron_jax.tables.formats.arrays import with_target
+from perceptron_jax.tables.reading.encoding import load_like
+from perceptron_jax.tables.reading.loading import load
+from perceptron_jax.tables.reading.table import Numbers, Text
+from perceptron_jax.tables.winner.predictor import labels_from_names
 
 # Past this many distinct numbers, with few rows to each, a target is not assumed to be classes.
 _MANY_CLASSES = 20
@@ -178,7 +179,7 @@ def _read_frame(x: Any, y: Any, options: Options) -> tuple[Dataset, np.ndarray, 
         table = dataclasses.replace(table, columns=columns)
     if options.weights is not None:
         table = table.drop(arrays.row_weights(options.weights, rows) == 0)
-    dataset = data.load(table, target=target, task=task, dtype=options.dtype, **options.reading)
+    dataset = load(table, target=target, task=task, dtype=options.dtype, **options.reading)
     if len(dataset.y) < len(table):
         warn(f"{dataset.notes[0]} The frame has {rows:,} rows.")
     first_rows = np.unique(dataset.y, return_index=True)[1][: len(dataset.classes)]
@@ -228,7 +229,7 @@ def _read_like(examples: Examples, name: str, options: Options) -> Dataset | Non
             if y not in (columns := frames.columns_of(x) if is_frame(x) else {}):
                 raise UsageError(f"The data frame has no column {y!r}.")
             y = columns[y]
-        dataset = data.load_like(train.schema, x if isinstance(y, str) else (x, y), options.dtype)
+        dataset = load_like(train.schema, x if isinstance(y, str) else (x, y), options.dtype)
         for note in dataset.notes[1:]:
             warn(f"{name}: {note}")
         return dataset

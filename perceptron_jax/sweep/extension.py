@@ -8,10 +8,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from perceptron_jax.api.runs import Runs
 from perceptron_jax.engine.keys import to_raw
 from perceptron_jax.errors import UsageError, warn
-from perceptron_jax.sweep.groups import Group
-from perceptron_jax.sweep.runs import Runs
+from perceptron_jax.results.groups import Group
 from perceptron_jax.sweep.training import State, Sweep
 
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from perceptron_jax.analysis.separability.decision import FoldVerdicts, decide_folds
 from perceptron_jax.analysis.separability.margins import max_margin
-from perceptron_jax.data import Dataset, fit_scaling
 from perceptron_jax.engine.inputs import Problem, training_rows
+from perceptron_jax.rows.dataset import Dataset
+from perceptron_jax.rows.scaling import fit_scaling
 from perceptron_jax.sweep.examples import as_table
 
 

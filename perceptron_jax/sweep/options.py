@@ -17,7 +17,7 @@ from perceptron_jax.engine import limits
 from perceptron_jax.engine.config import KEEPS
 from perceptron_jax.errors import UsageError, choose, option
 from perceptron_jax.names import COLUMNS, RESULTS
-from perceptron_jax.sweep.groups import REPEATS
+from perceptron_jax.results.groups import REPEATS
 
 Method = str | Loss | Callable[..., Any]
 TRICK, EXACT = "trick", "exact"

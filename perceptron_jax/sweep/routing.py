@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 from perceptron_jax.core.learner import COMMON_SETTINGS, Learner, Route, keywords
 from perceptron_jax.core.optimizers import OPTIMIZERS
 from perceptron_jax.errors import UsageError, setting_option
-from perceptron_jax.sweep.forward import shipped_models
 from perceptron_jax.sweep.options import EXACT, TRICK, Options
+from perceptron_jax.tables.winner.forward import shipped_models
 
 # Functions of this package and of optax, whose parameters a user may never have seen.
-_LIBRARIES = ("perceptron_jax.core.", "perceptron_jax.sweep.", "optax.")
+_LIBRARIES = ("perceptron_jax.core.", "perceptron_jax.sweep.", "perceptron_jax.tables.", "optax.")
 
 
 class Recipient(NamedTuple):

@@ -15,6 +15,7 @@ import numpy as np
 
 from perceptron_jax.analysis.plateau import mark_plateaus
 from perceptron_jax.analysis.ranking import Scoring
+from perceptron_jax.api.runs import Findings, Runs
 from perceptron_jax.core.losses import LOSSES
 from perceptron_jax.core.tracing import afresh
 from perceptron_jax.engine import limits, measure
@@ -28,15 +29,16 @@ from perceptron_jax.engine.request import Request
 from perceptron_jax.errors import UsageError, option
 from perceptron_jax.exact.job import ExactJob
 from perceptron_jax.names import CUT_SHORT, METRICS
+from perceptron_jax.results import groups
+from perceptron_jax.results.groups import Group
 from perceptron_jax.runtime import cores
-from perceptron_jax.sweep import examples, grids, groups, tails, variants
+from perceptron_jax.sweep import examples, grids, variants
 from perceptron_jax.sweep.design import Design, Preprocessing
 from perceptron_jax.sweep.geometry import Geometry, examine
-from perceptron_jax.sweep.groups import Group
 from perceptron_jax.sweep.options import Options
 from perceptron_jax.sweep.routing import is_shipped
-from perceptron_jax.sweep.runs import Findings, Runs
 from perceptron_jax.sweep.variants import Variant
+from perceptron_jax.tables import tails
 
 _USUAL_STATE_BYTES = 2**26
 
@@ -221,7 +223,7 @@ class Sweep:
         return Runs(self.axes | repeats, self.eval_points, self.repeats, found, self)
 
     def conclude(self, runs: Runs) -> Findings:
-        from perceptron_jax.sweep import summary
+        from perceptron_jax.tables.winner import summary
 
         return summary.conclude(self, runs)
 

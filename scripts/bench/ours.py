@@ -34,8 +34,8 @@ def flags(work: Workload) -> list[str]:
 
 def build(work: Workload, x: Any, y: Any) -> Callable[[], float]:
     pj.use_all_cores()
+    from perceptron_jax.api.run import plan_sweep
     from perceptron_jax.engine.checkpoint import Checkpointer
-    from perceptron_jax.sweep.run import plan_sweep
 
     measures: dict[str, Any] = {"eval_every": int(work.curves)}
     if work.probes:

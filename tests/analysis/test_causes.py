@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from perceptron_jax.analysis import causes, scores
 from perceptron_jax.data import load
-from perceptron_jax.data.readers.builtin import BUILTIN_NAMES
+from perceptron_jax.tables import causes
+from perceptron_jax.tables.formats.builtin import BUILTIN_NAMES
+from perceptron_jax.tables.winner import scores
 
 
 def table(rows=400, seed=0):

@@ -11,11 +11,11 @@ import pytest
 from sklearn import datasets, linear_model
 
 from perceptron_jax import OPTIMIZERS, cli
+from perceptron_jax.api.run import plan_sweep
 from perceptron_jax.cli import keywords
 from perceptron_jax.cli.command import declared
 from perceptron_jax.cli.sweep import COMMAND
 from perceptron_jax.shipped import configs_folder
-from perceptron_jax.sweep.run import plan_sweep
 
 
 def model():

@@ -16,8 +16,8 @@ from flax import nnx
 from flax.training.train_state import TrainState
 
 import perceptron_jax as pj
-from perceptron_jax.sweep.run import plan_sweep
-from perceptron_jax.sweep.store.identity import identify
+from perceptron_jax.api.run import plan_sweep
+from perceptron_jax.api.store.identity import identify
 
 RANDOM = np.random.default_rng(0)
 Y = np.arange(24) % 3

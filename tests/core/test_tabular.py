@@ -8,8 +8,8 @@ import pytest
 from scipy import special
 
 import perceptron_jax as pj
-from perceptron_jax.core import tabular
 from perceptron_jax.errors import UsageError
+from perceptron_jax.tables import network as tabular
 
 MODEL = tabular.Tabular(numeric=(0, 2), hidden=(6, 5), waves=3, dropout=0.25)
 

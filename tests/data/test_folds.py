@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from perceptron_jax.data import assign_folds, load
-from perceptron_jax.data.folds import make_folds, row_units
 from perceptron_jax.errors import UsageError
+from perceptron_jax.rows.folds import make_folds, row_units
 
 
 def dataset(y, x=None, groups=None):

@@ -13,8 +13,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from perceptron_jax.data import encode, limits, load, load_like
+from perceptron_jax.data import encode, load, load_like
 from perceptron_jax.errors import UsageError
+from perceptron_jax.rows import limits
 
 COLUMNS = {
     "size": [1.125, None, 3.5, 4.0],

@@ -6,7 +6,7 @@ import pytest
 
 from perceptron_jax import UsageError
 from perceptron_jax.data import encode, load
-from perceptron_jax.data.folds import make_folds
+from perceptron_jax.rows.folds import make_folds
 
 ROWS = np.arange(240)
 

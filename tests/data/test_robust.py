@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from perceptron_jax.data.scaling import fit_robust
+from perceptron_jax.rows.scaling import fit_robust
 
 
 def test_numbers_are_centred_on_the_median_of_the_training_rows():

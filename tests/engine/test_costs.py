@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import perceptron_jax as pj
+from perceptron_jax.api.run import plan_sweep
 from perceptron_jax.engine import limits, plan, program, waves
 from perceptron_jax.engine.devices import Devices
 from perceptron_jax.engine.layout import Layout
-from perceptron_jax.sweep.run import plan_sweep
 
 
 @pytest.mark.parametrize("batch_size", [0, 8])

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import perceptron_jax as pj
+from perceptron_jax.api.run import plan_sweep
 from perceptron_jax.engine import job, packing, plan
 from perceptron_jax.engine.checkpoint import Checkpointer
 from perceptron_jax.engine.layout import Layout
 from perceptron_jax.engine.runner import Runner
-from perceptron_jax.sweep.run import plan_sweep
 
 # Three rates in four diverge at once, and they are spread over every tile.
 RATES = np.geomspace(1e-3, 0.03, 16) * np.tile([1, 1e5, 1e6, 1e7], 4)

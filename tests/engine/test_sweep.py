@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import perceptron_jax as pj
+from perceptron_jax.api.run import plan_sweep
 from perceptron_jax.engine import plan, waves
 from perceptron_jax.engine.grid import Grid
 from perceptron_jax.engine.layout import Layout
-from perceptron_jax.sweep.run import plan_sweep
 
 NETWORK = {"model": pj.Perceptron((5,)), "optimizer": "adam", "batch_size": 8, "epochs": 4}
 GRID = {"learning_rate": [0.01, 0.02, 0.05], "seeds": 5}

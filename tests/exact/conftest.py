@@ -8,7 +8,6 @@ from perceptron_jax.core.learner import Learner
 from perceptron_jax.core.losses import LOSSES
 from perceptron_jax.core.models import Perceptron
 from perceptron_jax.core.precision import precision
-from perceptron_jax.data.scaling import fit_scaling
 from perceptron_jax.engine import inputs
 from perceptron_jax.engine.batches import in_split
 from perceptron_jax.engine.config import StaticConfig
@@ -17,6 +16,7 @@ from perceptron_jax.engine.grid import Grid
 from perceptron_jax.engine.measure import with_observers
 from perceptron_jax.engine.request import Request
 from perceptron_jax.exact.job import ExactJob
+from perceptron_jax.rows.scaling import fit_scaling
 
 
 def make_job(

@@ -9,9 +9,9 @@ import pytest
 from sklearn import metrics
 
 import perceptron_jax as pj
+from perceptron_jax.api.run import plan_sweep
+from perceptron_jax.api.store.identity import identify
 from perceptron_jax.sklearn import SweepRegressor
-from perceptron_jax.sweep.run import plan_sweep
-from perceptron_jax.sweep.store.identity import identify
 
 QUICK = {"method": "mse", "epochs": 20}
 

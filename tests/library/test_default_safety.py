@@ -9,8 +9,8 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score
 
 import perceptron_jax as pj
-from perceptron_jax.report import verdict
-from perceptron_jax.sweep.defaults import PENALTIES, default_sweep, penalty_path
+from perceptron_jax.tables import verdict
+from perceptron_jax.tables.defaults import PENALTIES, default_sweep, penalty_path
 
 # Tables of one shape share their compiled programs.
 ROWS = 400

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from perceptron_jax.analysis.separability import certificates
 from perceptron_jax.analysis.separability.certificates import Floats, Indices
 from perceptron_jax.analysis.separability.linear_program import Budget, MarginProgram, Undecided
-from perceptron_jax.data.limits import row_blocks
+from perceptron_jax.rows.limits import row_blocks
 
 MAX_DIMENSION = 256  # a table with more rows and more features than this is not attempted
 _ZERO_MARGIN = 1e-13

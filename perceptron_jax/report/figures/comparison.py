@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from perceptron_jax.names import FAILED, STATUSES
-from perceptron_jax.report import verdict
+from perceptron_jax.report import wording
 from perceptron_jax.report.figures.series import Series
 from perceptron_jax.report.figures.style import STATUS_COLOURS, draw_band, plain, styled
 
@@ -34,7 +34,7 @@ def curves(series: Sequence[Series], quantity: str, style: str) -> tuple[Figure,
         for place, line in enumerate(series):
             every = max(1, len(line.epochs) // 6)
             label = line.label + f" (η = {line.best_rate:.3g})" * (line.best_rate > 0)
-            label += plain(verdict.mishaps(line.best_statuses), 64)
+            label += plain(wording.mishaps(line.best_statuses), 64)
             look = {**line.style, "label": label, "markevery": (place % every, every)}
             draw_band(ax, line.epochs, line.curve, line.curve_band, **look)
         ax.set_xlabel("epoch")

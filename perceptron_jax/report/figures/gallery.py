@@ -15,7 +15,7 @@ from perceptron_jax.report.figures import comparison, series, winner
 from perceptron_jax.report.figures.style import save
 
 if TYPE_CHECKING:
-    from perceptron_jax.sweep.runs import Runs
+    from perceptron_jax.api.runs import Runs
 
 _COMPARISONS = {"curves": comparison.curves, "rates": comparison.rates, "status": comparison.status}
 # Each of the winner's figures, with the array of the view that it needs.

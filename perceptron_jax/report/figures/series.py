@@ -15,7 +15,7 @@ from perceptron_jax.report.comparison import by_seed
 from perceptron_jax.report.figures import style
 
 if TYPE_CHECKING:
-    from perceptron_jax.sweep.runs import Runs
+    from perceptron_jax.api.runs import Runs
 
 MOST_SERIES, _MOST_RATES = 12, 128
 

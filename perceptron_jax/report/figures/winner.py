@@ -9,7 +9,7 @@ from perceptron_jax.report.figures.regions import draw_regions
 from perceptron_jax.report.figures.style import class_style, plain, styled
 
 if TYPE_CHECKING:
-    from perceptron_jax.sweep.runs import Findings
+    from perceptron_jax.api.runs import Findings
 
 
 def regions(results: "Findings", style: str) -> tuple[Figure, str]:

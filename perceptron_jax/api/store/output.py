@@ -1,0 +1,265 @@
+"""The one rule for output: nobody's work is lost, and no two pieces of work are mixed.
+
+A command replaces only what was made from its own sources and has not been changed since, unless
+it is told to overwrite. It never deletes a file that it did not write. Files gather in a draft
+folder and are then moved into place. The record lists their old and new versions during the move,
+so after a kill at any point every file is still known for what it is.
+"""
+
+import contextlib
+import dataclasses
+import itertools
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import filelock
+
+from perceptron_jax.api.store import record
+from perceptron_jax.api.store.record import Entry
+from perceptron_jax.errors import UsageError, option
+from perceptron_jax.locks import locked
+
+_RECORD, _LOCK = ".perceptron-jax.json", ".perceptron-jax.lock"
+# These commands take a whole folder, which holds the results of one of them at a time. Each has a
+# file that shows a folder to be its own even where the record is gone.
+_OWNERS = {"sweep": "summary.json", "reproduce": "claims.csv"}
+_LOCK_SECONDS = 10
+
+
+class Workspace(NamedTuple):
+    """Where finished files gather, and where training saves so that it can be resumed."""
+
+    draft: Path
+    checkpoints: Path
+
+
+@dataclasses.dataclass(frozen=True)
+class Output:
+    """One command's work in the folder `root`. Write through `whole`, `some` or `single`.
+
+    Attributes:
+        sources: words that identify what the files are made from. Earlier files may be replaced
+            if they were made from these, or from some of these.
+        inputs: files that are being read, which even `overwrite` does not touch.
+        continues: the sources of earlier results that these extend, and so replace.
+    """
+
+    root: Path
+    command: str
+    sources: tuple[str, ...]
+    overwrite: bool = False
+    inputs: Sequence[Path] = ()
+    continues: tuple[str, ...] = ()
+    record_name: str = _RECORD
+
+    @contextlib.contextmanager
+    def whole(self, names: Sequence[str]) -> Iterator[Workspace]:
+        """Take the folder for a long job, and publish the draft when the block ends.
+
+        `names` are the files that may be written, which are checked before the job starts. The
+        last of them arrives last, and so marks a complete folder.
+        """
+        unfinished = self.root / ".unfinished"
+        space = Workspace(unfinished / "draft", unfinished / "checkpoints")
+        mark = unfinished / "fingerprint"
+        with self._locked(0):
+            self._check_path(".unfinished/fingerprint")
+            resumes = self._check_unfinished(mark)
+            self.check(names)
+            unfinished.mkdir(exist_ok=True)
+            _remove(space.draft)
+            if not resumes:
+                _remove(space.checkpoints)
+                mark.unlink(missing_ok=True)
+                mark.write_text(" ".join([self.command, *self.sources]), encoding="utf-8")
+            space.draft.mkdir()
+            try:
+                yield space
+                try:
+                    self._publish(space.draft, names[-1])
+                except UsageError as error:
+                    raise self._set_aside(space.draft, names[-1]) from error
+                _remove(space.checkpoints)
+            finally:
+                _remove(space.draft)
+                if not space.checkpoints.exists():
+                    mark.unlink(missing_ok=True)
+                    _remove_if_empty(unfinished)
+
+    @contextlib.contextmanager
+    def some(self) -> Iterator[Path]:
+        """Give a draft folder, and add its files to those in `root` when the block ends."""
+        with self._draft() as draft:
+            yield draft
+            with self._locked(_LOCK_SECONDS):
+                self._publish(draft)
+
+    @contextlib.contextmanager
+    def single(self, name: str) -> Iterator[Path]:
+        """Likewise for one file. It has a record of its own, so its neighbours need no lock."""
+        alone = dataclasses.replace(self, record_name=f".{name}{_RECORD}")
+        alone.check([name])
+        with self._draft() as draft:
+            yield draft / name
+            alone._publish(draft)
+
+    def check(self, names: Sequence[str]) -> list[Entry]:
+        """Raise unless these files may be written. Return the record."""
+        entries = record.read(self.root / self.record_name)
+        if self.command in _OWNERS:
+            if not any(entry.command in _OWNERS for entry in entries):
+                for command, mark in _OWNERS.items():
+                    if (self.root / mark).is_file():
+                        self._refuse_other(command, "other results")
+            for entry in entries:
+                is_other = entry.command != self.command or not self._is_mine(entry)
+                if entry.command in _OWNERS and is_other and record.is_intact(self.root, entry):
+                    self._refuse_other(entry.command, "other results")
+        for name in names:
+            self._check_path(name)
+        for name in () if self.overwrite else names:
+            path = self.root / name
+            if not (path.is_symlink() or (path.exists() and path.stat().st_size)):
+                continue
+            known = [entry for entry in entries if entry.name == name]
+            intact = [entry for entry in known if record.is_intact(self.root, entry)]
+            if not any(map(self._is_mine, intact)):
+                why = "has been changed since it was written" if known else "may be your own work"
+                raise UsageError(
+                    f"{path} {'was made from other results' if intact else why}. Move it, choose "
+                    f"another {option('out')}, or add {option('overwrite', True)} to replace it."
+                )
+        return entries
+
+    def has_record_of(self, command: str) -> bool:
+        return any(entry.command == command for entry in record.read(self.root / self.record_name))
+
+    def _publish(self, draft: Path, last: str = "") -> None:
+        found = (path.relative_to(draft).as_posix() for path in draft.rglob("*") if path.is_file())
+        names = sorted(found, key=lambda name: (name == last, name))
+        entries = self.check(names)
+        new = [Entry(n, record.sha256(draft / n), self.command, self.sources) for n in names]
+        old = self._superseded(entries)
+        record.write(self.root / self.record_name, [*entries, *new], draft)
+        for entry in sorted(old, key=lambda entry: entry.name != last):
+            if record.is_intact(self.root, entry) and not self._is_input(self.root / entry.name):
+                (self.root / entry.name).unlink()
+                for parent in Path(entry.name).parents[:-1]:
+                    _remove_if_empty(self.root / parent)
+        for name in names:
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).replace(self.root / name)
+        kept = [entry for entry in entries if entry not in old and entry.name not in names]
+        record.write(self.root / self.record_name, [*map(self._carried_on, kept), *new], draft)
+
+    def _superseded(self, entries: list[Entry]) -> list[Entry]:
+        """The files to remove: the earlier results, and if overwritten what was drawn from them."""
+        own = [entry for entry in entries if entry.command == self.command]
+        if self.continues:
+            return own
+        if not (self.overwrite and self.command in _OWNERS):
+            return []
+        earlier = {source for entry in own for source in entry.sources}
+        return [entry for entry in entries if earlier.intersection(entry.sources)]
+
+    def _carried_on(self, entry: Entry) -> Entry:
+        """A figure of results that were extended now belongs to the extended ones."""
+        sources = [
+            s for old in entry.sources for s in (self.sources if old in self.continues else [old])
+        ]
+        return entry._replace(sources=tuple(sources))
+
+    def _set_aside(self, draft: Path, last: str) -> UsageError:
+        """Publish in a new subfolder, because the folder changed while the job ran."""
+        places = (self.root / f"finished-{number}" for number in itertools.count(1))
+        place = next(place for place in places if not (place.exists() or place.is_symlink()))
+        place.mkdir()
+        dataclasses.replace(self, root=place)._publish(draft, last)
+        _remove(draft.with_name("checkpoints"))
+        return UsageError(
+            f"Files in {self.root} were added or changed meanwhile, and are left as they are. "
+            f"The finished results are in {place}."
+        )
+
+    def _check_unfinished(self, mark: Path) -> bool:
+        """Raise if other work is unfinished here. Return whether this work is."""
+        words = mark.read_text("utf-8", "replace").split() if mark.is_file() else []
+        if words and not (words[0] == self.command and set(words[1:]) <= set(self.sources)):
+            if words[0] not in _OWNERS:
+                self._refuse_other(self.command, "unfinished work that is damaged or too old")
+            else:
+                what = f"an unfinished {words[0]} with other settings, data or code"
+                self._refuse_other(words[0], what)
+        return words == [self.command, *self.sources]
+
+    def _refuse_other(self, command: str, what: str) -> None:
+        another = f"Choose another {option('out')}"
+        if command != self.command:
+            raise UsageError(f"{self.root} holds other results, those of {command}. {another}.")
+        if not self.overwrite:
+            raise UsageError(
+                f"{self.root} holds {what}. {another}, or add {option('overwrite', True)}."
+            )
+
+    def _check_path(self, name: str) -> None:
+        """Refuse what no option makes safe."""
+        path, another = self.root / name, f"Choose another {option('out')}."
+        for folder in (self.root / parent for parent in Path(name).parents[:-1]):
+            if folder.is_symlink() or (folder.exists() and not folder.is_dir()):
+                raise UsageError(f"{folder} is a link or a file, where a folder belongs. {another}")
+        if path.exists() and not path.is_file():
+            raise UsageError(f"{path} is not a file. {another}")
+        if self._is_input(path):
+            raise UsageError(f"The results would replace {path}, which is the input. {another}")
+
+    def _is_mine(self, entry: Entry) -> bool:
+        return set(entry.sources) <= {*self.sources, *self.continues}
+
+    def _is_input(self, path: Path) -> bool:
+        return path.exists() and any(file.exists() and path.samefile(file) for file in self.inputs)
+
+    @contextlib.contextmanager
+    def _draft(self) -> Iterator[Path]:
+        with self._writable():
+            draft = tempfile.TemporaryDirectory(prefix=".draft-", dir=self.root)
+        with draft as name:
+            yield Path(name)
+
+    @contextlib.contextmanager
+    def _locked(self, seconds: float) -> Iterator[None]:
+        """Be the only writer, where the file system has locks."""
+        with contextlib.ExitStack() as held:
+            with self._writable():
+                held.enter_context(locked(self.root / _LOCK, seconds))
+            yield
+
+    @contextlib.contextmanager
+    def _writable(self) -> Iterator[None]:
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+            yield
+        except filelock.Timeout:
+            raise UsageError(
+                f"Another process is writing to {self.root}. Wait, or choose another "
+                f"{option('out')}."
+            ) from None
+        except (FileExistsError, NotADirectoryError, PermissionError) as error:
+            raise UsageError(
+                f"{self.root} cannot be a folder for results ({error.strerror}). Choose another "
+                f"{option('out')}."
+            ) from None
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()
