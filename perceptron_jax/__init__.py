@@ -16,14 +16,24 @@ if TYPE_CHECKING:
     from perceptron_jax.api.store.loading import load
     from perceptron_jax.api.trace import trace_updates
     from perceptron_jax.core.adapters import from_equinox, from_flax
+    from perceptron_jax.core.algorithm import Algorithm, train
     from perceptron_jax.core.losses import LOSSES, Loss
     from perceptron_jax.core.models import Model, Perceptron, dense
+    from perceptron_jax.core.objective import Objective, descent
     from perceptron_jax.core.optimizers import OPTIMIZERS, SCHEDULES
+    from perceptron_jax.core.params import Stateful
     from perceptron_jax.core.probes import PROBES
+    from perceptron_jax.core.supervised import supervised
+    from perceptron_jax.core.trick import trick
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _HOMES = {
+    "core.algorithm": ("Algorithm", "train"),
+    "core.objective": ("Objective", "descent"),
+    "core.params": ("Stateful",),
+    "core.supervised": ("supervised",),
+    "core.trick": ("trick",),
     "core.adapters": ("from_equinox", "from_flax"),
     "core.losses": ("LOSSES", "Loss"),
     "core.models": ("Model", "Perceptron", "dense"),
@@ -41,18 +51,25 @@ __all__ = [
     "PROBES",
     "SCHEDULES",
     "STATUSES",
+    "Algorithm",
     "Loss",
     "Model",
+    "Objective",
     "Perceptron",
     "Runs",
+    "Stateful",
     "SweepWarning",
     "UsageError",
     "dense",
+    "descent",
     "from_equinox",
     "from_flax",
     "load",
     "run_sweep",
+    "supervised",
     "trace_updates",
+    "train",
+    "trick",
     "use_all_cores",
 ]
 

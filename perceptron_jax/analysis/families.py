@@ -1,18 +1,16 @@
 """Comparing families of settings: each method, network and optimizer at its best."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from perceptron_jax.analysis.intervals import mean_interval
 from perceptron_jax.analysis.ranking import Ranking
 from perceptron_jax.names import DIVERGED, FAILED, PRUNED, STATUSES
+from perceptron_jax.results.results import Results
 
-if TYPE_CHECKING:
-    from perceptron_jax.api.runs import Runs
-
-FAMILY = ("method", "model", "optimizer", "schedule")
+FAMILY = ("method", "model", "objective", "algorithm", "optimizer", "schedule")
 # A run has arrived once it has come this share of the way from the baseline to the leader.
 ARRIVAL = 0.95
 
@@ -39,7 +37,7 @@ def target_score(ranking: Ranking, baseline: float) -> float:
 
 
 def compare(
-    runs: "Runs", keys: Sequence[str], ranking: Ranking, by_seed: np.ndarray | None = None
+    runs: Results, keys: Sequence[str], ranking: Ranking, by_seed: np.ndarray | None = None
 ) -> list[tuple[int, dict[str, Any]]]:
     """For each combination of the columns `keys`, best first: its best setting, and a record.
 

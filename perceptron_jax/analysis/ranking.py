@@ -1,29 +1,15 @@
 """Ranking the settings of a sweep across its seeds and folds."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from perceptron_jax.errors import UsageError
 from perceptron_jax.names import DIVERGED, FAILED, METRICS, PRUNED, SEPARATED, STATUSES
+from perceptron_jax.results.results import Results
 
-if TYPE_CHECKING:
-    from perceptron_jax.api.runs import Runs
-
+# Under `rank_by="loss"`, a larger model must be better by this share of the loss to win.
 _CLEARLY = 0.01
-
-
-class Scoring(NamedTuple):
-    """How a sweep is judged.
-
-    Attributes:
-        name: of its score, such as accuracy.
-        rank_by: what orders its settings; see `run_sweep`.
-        worst: [folds, blocks], the held-out error that scores 0, where that is known.
-    """
-
-    name: str
-    rank_by: str
-    worst: np.ndarray | None
 
 
 class Blocks(NamedTuple):
@@ -44,7 +30,8 @@ class Ranking(NamedTuple):
     """Arrays over the settings.
 
     Attributes:
-        by_seed: [settings, seeds], the score over all folds, with a diverged run scoring 0.
+        by_seed: [settings, seeds], the score over all folds, with a diverged run scoring 0. In a
+            sweep that has no score, it is the measurement that ranks the settings.
         order: the settings, best first.
         contenders: the settings that could have won, in an order that ignores their scores.
     """
@@ -70,28 +57,45 @@ def held_out_blocks(block_error: np.ndarray, worst: np.ndarray, status: np.ndarr
     return Blocks(error[:, :, filled], worst[filled], np.nonzero(filled)[0])
 
 
-def default_metric(runs: "Runs") -> str:
+def default_metric(runs: Results) -> str:
     """What is shown unless another is asked for. Losses of several methods cannot be compared."""
     name = criterion(runs, None)[0]
-    has_one_loss = len(np.unique(runs.settings["method"])) == 1 and not runs.source.is_union
+    if not runs.scoring.name:
+        if not runs.measures:
+            raise UsageError(
+                "Nothing was measured that is one number a run. Give metrics or probes."
+            )
+        held_out = (each for each in runs.measures if each.startswith("val_"))
+        return name or next(held_out, runs.measures[0])
+    has_one_loss = len(np.unique(runs.settings["method"])) == 1 and not runs.is_union
     return name.replace("loss", "score") if name in METRICS and not has_one_loss else name
 
 
-def criterion(runs: "Runs", metric: str | None) -> tuple[str, int]:
+def criterion(runs: Results, metric: str | None) -> tuple[str, int]:
     """What chooses the settings at which `metric` is shown, and 1 if it is to be high, else -1.
 
-    A loss or a score chooses for itself. Test rows, probes and other metrics never do.
+    A loss or a score chooses for itself. Test rows never choose, and other metrics and probes do
+    only if they rank the sweep. The name is empty if nothing can choose.
     """
-    split, rank_by = "val" if "val_score" in runs.scalars else "train", runs.source.scoring.rank_by
-    name = metric if metric in METRICS else f"{split}_{rank_by.lstrip('-')}"
-    is_negated = metric not in METRICS and rank_by.startswith("-")
-    return name, -1 if is_negated or name in ("train_loss", "val_loss") else 1
+    if metric in METRICS:
+        return metric, -1 if metric.endswith("_loss") else 1
+    name, measures = runs.scoring.rank_by.lstrip("-"), runs.measures
+    found = (each for each in (f"val_{name}", f"train_{name}", name) if each in measures)
+    return next(found, ""), runs.scoring.sign
 
 
-def rank_runs(runs: "Runs", metric: str | None = None) -> Ranking:
-    """`rank`, by the `criterion` for a metric."""
+def by_seed(runs: Results, metric: str) -> np.ndarray:
+    """[settings, seeds]: the mean over folds, or NaN where a run diverged."""
+    diverged = runs.by_setting("status") == DIVERGED
+    return np.where(diverged, np.nan, runs.by_setting(metric)).mean(2, float)
+
+
+def rank_runs(runs: Results, metric: str | None = None) -> Ranking:
+    """Order the settings by the `criterion` for a metric."""
+    if not runs.scoring.name:
+        return _rank_without_score(runs, *criterion(runs, metric))
     ends = {name: runs.by_setting(name) for name in ("status", *METRICS) if name in runs.scalars}
-    worst, blocks, merit = runs.source.scoring.worst, None, None
+    worst, blocks, merit = runs.scoring.worst, None, None
     if worst is not None:
         error = runs.by_setting("held_out/error")
         blocks = held_out_blocks(error, worst[runs.repeats["fold"]], ends["status"])
@@ -104,11 +108,21 @@ def rank_runs(runs: "Runs", metric: str | None = None) -> Ranking:
     methods, which = np.unique(runs.settings["method"], return_inverse=True)
     preference = np.array([liking[method] for method in methods])[which]
     sizes, is_shown_only = runs.fact("weights"), ~runs.fact("contends")
-    if metric is None and runs.source.scoring.rank_by == "loss" and merit is not None:
+    if metric is None and runs.scoring.rank_by == "loss" and merit is not None:
         # Only proper losses are on one scale, and a larger model must be clearly better.
         is_shown_only |= preference > preference.min()
         merit = merit - np.where(sizes > sizes.min(), _CLEARLY * np.abs(merit), 0)
     return rank(preference, sizes, ends, blocks, merit, is_shown_only & (metric is None))
+
+
+def _rank_without_score(runs: Results, name: str, sign: int) -> Ranking:
+    """By one measurement, or else as they were given. Settings that fail or were pruned go last."""
+    status = runs.by_setting("status")
+    values = by_seed(runs, name) if name else np.zeros(status.shape[:2])
+    merit = np.nan_to_num(sign * values.mean(1), nan=-np.inf)
+    counts = count_statuses(status.reshape(len(status), -1))
+    order = np.lexsort((-merit, counts[:, PRUNED] > 0, tiers(counts)))
+    return Ranking(values, order, np.sort(order))
 
 
 def rank(

@@ -1,9 +1,10 @@
 """One run of a single layer, update by update, as it would be worked on a blackboard.
 
-It is `core.reference.train_run` with a record of each step, so a trace passes through the weights
-that a sweep with the same settings does.
+It scans the sweep's own learner over the batches of `core.batches`, recording each step. So a
+trace passes through the weights that a sweep with the same settings does.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,14 +14,15 @@ import numpy as np
 from jax import Array
 
 from perceptron_jax.api.run import plan_sweep
-from perceptron_jax.core import reference
-from perceptron_jax.core.learner import Batch
+from perceptron_jax.core import batches
 from perceptron_jax.core.models import Perceptron
 from perceptron_jax.core.params import Params
-from perceptron_jax.core.precision import precision
-from perceptron_jax.core.reference import TrainState
+from perceptron_jax.engine.contract import Batch, Clock, TrainState
+from perceptron_jax.engine.precision import precision
 from perceptron_jax.errors import UsageError
-from perceptron_jax.sweep.options import whole
+from perceptron_jax.learners.supervised import SupervisedLearner
+from perceptron_jax.sweep.choices import whole
+from perceptron_jax.sweep.model_design import ModelDesign
 
 
 class Trace(NamedTuple):
@@ -75,53 +77,76 @@ def trace_updates(
 ) -> Trace:
     """Follow a single layer with one output through at most `limit` updates.
 
-    The options are those of `run_sweep`, with one value each, but the defaults are the trick and
-    one row a step; `start` is that of `Perceptron`. The trace ends early once a weight overflows,
-    or once the weights have moved for the last time and every row has been seen again.
+    The trace ends early once a weight overflows, or once the weights have moved for the last time
+    and every row has been seen again.
+
+    Args:
+        x: the rows, as for `run_sweep`.
+        y: their labels or numbers.
+        start: that of `Perceptron`.
+        seed: sets a random start, and the order of the rows.
+        limit: the most updates to follow.
+        **options: those of `run_sweep`, with one value each. The defaults here are the trick and
+            one row to a step.
+
+    Returns:
+        A `Trace`, with arrays `epoch`, `row`, `score`, `loss`, `gradient` and `weights` over the
+        updates, and `columns()` for a table of them.
+
+    Examples:
+        >>> import perceptron_jax as pj
+        >>> trace = pj.trace_updates([[1.0], [-1.0]], [1, 0], learning_rate=1, order="fixed")
+        >>> trace.weights[:3].tolist()
+        [[0.0, 0.0], [1.0, 1.0], [2.0, 0.0]]
     """
     model = Perceptron(start=start if isinstance(start, str) else tuple(start))
     options = {"method": "trick", "batch_size": 1, "model": model, "seeds": [seed], **options}
-    sweep = plan_sweep(x, y, **options)
-    job, limit = sweep.jobs[0].request, whole("limit", limit, 1)
-    learner, data = job.config.learner, job.problem.data
-    if sweep.runs > 1 or data.split or data.scaling or sweep.variants[0].is_exact:
+    plan, limit = plan_sweep(x, y, **options), whole("limit", limit, 1)
+    variant, job = plan.variants[0], plan.jobs[0].request
+    learner, design, data, batching = variant.learner, variant.design, job.data, job.config.batching
+    if plan.runs > 1 or data.split or data.scaling or variant.is_exact or design.draw:
         raise UsageError("A trace follows one run. Give one table, and one value of each setting.")
-    if learner.outputs > 1:
+    assert isinstance(learner, SupervisedLearner) and isinstance(design, ModelDesign)
+    if learner.parts.coding.outputs > 1:
         raise UsageError(
             "A trace follows one line, and this run has one for each class. Use two classes "
             "and a method other than softmax."
         )
-    settings: Any = {
-        name: np.asarray(values[0], data.dtype)
-        for name, values in sweep.variants[0].traced.items()
-        if name != "method"
-    }
+    numbers = {name: values[0] for name, values in variant.traced.items() if name != "method"}
+    settings = {name: np.asarray(value, data.dtype) for name, value in numbers.items()}
+    size = batching.size or data.rows
+    steps = job.duration * (job.sizes.steps if plan.options.unit == "epoch" else 1)
 
-    def record(before: TrainState, rows: Array, batch: Batch, after: TrainState) -> Any:
-        def objective(params: Params) -> tuple[Array, Array]:
-            loss = learner.batch_loss(params, batch, settings)
-            return loss + learner.penalty(params, settings), loss
+    def update(state: TrainState, number: Array, rows: Any, key: Array) -> tuple[TrainState, Any]:
+        chosen, x, y, weight = rows
+        batch = Batch(x, y, weight / len(chosen))
+        clock = Clock(number.astype(data.dtype), jnp.asarray(float(steps), data.dtype))
+        after = learner.step(state, batch, None, settings, clock)
+        loss = learner.mean_loss(state.params, batch, settings)
+        gradient = learner.gradient(state.params, batch, None, settings, 1).grads
+        score = learner.scores(state.params, x[0], settings)[0]
+        seen = jnp.resize(chosen, (size,))  # An epoch's last batch may be short.
+        return after, (_flat(state.params), _flat(after.params), seen, score, loss, _flat(gradient))
 
-        gradient, loss = jax.grad(objective, has_aux=True)(before.params)
-        score = learner.scores(before.params, batch.x[0], settings)[0]
-        return _flat(before.params), _flat(after.params), rows, score, loss, _flat(gradient)
+    def follow(x: Array, y: Array, weights: Array) -> Any:
+        rows = (jnp.arange(data.rows), x, y, weights / weights.mean())
+        source = batches.stored(rows, batching.size, batching.order)
 
-    config, epochs = job.config, sweep.options.epochs
+        def step(state: TrainState, number: Array) -> tuple[TrainState, Any]:
+            return source(functools.partial(update, state, number), np.uint32(seed), number)
 
-    def follow(x: Array, y: Array, weights: Array | None) -> Any:
-        plan: Any = {"epochs": epochs, "batch_size": config.batch_size, "order": config.order}
-        plan |= {"weights": weights, "record": record, "max_steps": limit}
-        return reference.train_run(learner, x, y, settings, jnp.uint32(seed), **plan)[1]
+        first = learner.init(jnp.uint32(seed), settings)
+        return jax.lax.scan(step, first, jnp.arange(min(steps, limit), dtype=jnp.int32))[1]
 
+    weights = np.ones(data.rows, data.dtype) if data.weights is None else data.weights
     with precision(data.dtype):
-        before, after, seen, score, loss, gradient = jax.device_get(
-            jax.jit(follow)(data.x, data.y, data.weights)
-        )
+        recorded = jax.device_get(jax.jit(follow)(data.x, data.y, weights))
+    before, after, seen, score, loss, gradient = recorded
     path = np.concatenate([before[:1], after])
     end = _end(path, seen, data.rows)
     count = len(loss) if end is None else end
     is_single = seen.shape[1] == 1
-    rows = sweep.design.dataset.source_rows[seen[:count, 0]] - 1
+    rows = design.dataset.source_rows[seen[:count, 0]] - 1
     return Trace(
         epoch=np.arange(count) // job.sizes.steps + 1,
         row=rows if is_single else np.full(count, -1),
@@ -129,7 +154,7 @@ def trace_updates(
         loss=loss[:count],
         gradient=gradient[:count] + 0.0,  # the sum turns -0.0 into 0.0
         weights=path[: count + 1],
-        truncated=end is None and limit < epochs * job.sizes.steps,
+        truncated=end is None and limit < steps,
     )
 
 

@@ -11,7 +11,7 @@ from perceptron_jax.cli import code, flags
 from perceptron_jax.cli.command import declared
 from perceptron_jax.core.models import ACTIVATIONS, Perceptron
 from perceptron_jax.errors import UsageError, choose, naming
-from perceptron_jax.sweep.options import hidden_label, loss_of
+from perceptron_jax.sweep.choices import hidden_label, loss_of
 from perceptron_jax.tables import defaults
 
 Values = dict[str, Any]

@@ -11,6 +11,9 @@ from perceptron_jax.errors import UsageError
 if TYPE_CHECKING:
     from perceptron_jax.api.store.output import Output
 
+# The facts of a summary in which two sweeps must agree for their runs to be pooled.
+_CONDITIONS = ("shared", "folds", "split", "code", "conditions")
+
 
 def plot(values: dict[str, Any]) -> int:
     from perceptron_jax.api.store.loading import load
@@ -18,17 +21,23 @@ def plot(values: dict[str, Any]) -> int:
 
     folders = values["results"]
     sweeps = [load(folder) for folder in folders]
-    from perceptron_jax.report.figures.gallery import save_comparisons, save_winner
+    from perceptron_jax.report.figures.gallery import save_comparisons
+    from perceptron_jax.report.figures.series import Origin
+    from perceptron_jax.tables.winner import figures
 
-    names = [folder.resolve().name for folder in folders]
+    origins = []
+    for folder, sweep in zip(folders, sweeps, strict=True):
+        summary = sweep.findings.summary
+        conditions = [summary["sweep"].get(name) or None for name in _CONDITIONS]
+        origins.append(Origin(folder.resolve().name, summary["data"]["sha256"], conditions))
     sources = tuple(str(sweep.findings.summary["fingerprint"]) for sweep in sweeps)
     out = values["out"] or _default_folder(values, sources)
     output, below = _output(out, folders[0], sources, values["overwrite"])
     with output.some() as draft:
         place, style = draft / below, values["style"]
         place.mkdir(parents=True, exist_ok=True)
-        captions = save_comparisons(place, sweeps, style, values["metric"], values["by"], names)
-        captions |= save_winner(place, sweeps[0], style)
+        captions = save_comparisons(place, sweeps, style, values["metric"], values["by"], origins)
+        captions |= figures.save_all(place, sweeps[0].findings, style)
         entries = [
             f"![{Path(name).stem}]({name})\n\n{markdown(caption)}\n"
             for name, caption in captions.items()

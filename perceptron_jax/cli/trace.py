@@ -8,23 +8,29 @@ from perceptron_jax.api.runs import Runs
 from perceptron_jax.api.trace import trace_updates
 from perceptron_jax.errors import UsageError
 from perceptron_jax.report.text import plain_table, write_csv
-from perceptron_jax.sweep.training import Sweep
+from perceptron_jax.sweep.model_design import ModelDesign
+from perceptron_jax.sweep.plan import Plan
+from perceptron_jax.tables.winner.refit import model_design
 
 _SHOWN = 12
 # Metrics and probes are not traced, but they may be all that takes one of the settings.
-_SHARED = ("epochs", "order", "dtype", "metrics", "probes")
+_SHARED = ("epochs", "steps", "order", "dtype", "metrics", "probes")
 _FEATURES = {"standard": ", on standardised features", "robust": ", on scaled features", "none": ""}
 
 
-def check_traceable(sweep: Sweep) -> None:
-    dataset = sweep.design.dataset
+def check_traceable(plan: Plan) -> None:
+    if not isinstance(plan.design, ModelDesign) or plan.design.draw:
+        raise UsageError("--trace follows a single layer on a table. Leave it out.")
+    dataset = plan.design.dataset
     if len(dataset.feature_names) != 2 or len(dataset.classes) > 2:
         raise UsageError(
             f"--trace needs two features and two classes (or a number); this table has "
             f"{len(dataset.feature_names)} and {len(dataset.classes)}. Drop columns with --ignore."
         )
-    for variant in sweep.variants:
-        is_line = variant.constants.get("hidden") == "0" and variant.learner.outputs == 1
+    for variant in plan.variants:
+        is_line = (
+            variant.constants.get("hidden") == "0" and variant.learner.parts.coding.outputs == 1
+        )
         if not is_line or variant.train_size or variant.is_exact:
             raise UsageError(
                 "--trace follows one line on all the rows. Use --hidden=0, a method other than "
@@ -32,34 +38,35 @@ def check_traceable(sweep: Sweep) -> None:
             )
 
 
-def write_trace(folder: Path, sweep: Sweep, runs: Runs, style: str | None) -> tuple[str, str]:
+def write_trace(folder: Path, plan: Plan, runs: Runs, style: str | None) -> tuple[str, str]:
     """Write `trace.csv` and, given a style, the animation. Return its first lines and a caption.
 
     It follows the winner, or the first setting if there is none.
     """
-    run = runs.best or {**runs.setting(0), "seed": int(sweep.seeds[0])}
-    row = next(r for r in range(sweep.settings) if runs.setting(r).items() <= run.items())
-    variant, options = sweep.variants[runs.fact("variant")[row]].at(run), sweep.options
-    design = sweep.design.without_folds(options) if sweep.design.has_folds else sweep.design
-    dataset, learner = design.examples.train, variant.learner
-    scaling, shift, scale = design.arrange(None, variant.scale)[1][0]
+    run = runs.best or {**runs.setting(0), "seed": int(plan.seeds[0])}
+    row = next(r for r in range(plan.settings) if runs.setting(r).items() <= run.items())
+    variant, options = plan.variants[runs.fact("variant")[row]].at(run), plan.options
+    design = model_design(variant)
+    design = design.without_folds() if design.partition.has_folds else design
+    dataset, parts = design.examples.train, variant.learner.parts
+    scaling, shift, scale = design.arrange(None, variant.scale, options).preprocessing[0]
     x = dataset.x if scaling is None else scaling.apply(dataset.x)
     y = dataset.y if dataset.classes else (dataset.y - shift) * scale
     trace = trace_updates(
         x,
         y,
         # The labels stay, since a setting such as `adam__b1` finds its owner by them.
-        method={run["method"]: "trick" if learner.is_trick else learner.loss},
-        model={run["model"]: learner.model},
-        optimizer={run["optimizer"]: learner.optimizer or "sgd"},
-        schedule=learner.schedule or "constant",
+        method={run["method"]: "trick" if parts.is_trick else parts.losses[0]},
+        model={run["model"]: parts.model},
+        optimizer={run["optimizer"]: parts.optimizer or "sgd"},
+        schedule=parts.schedule or "constant",
         seed=run["seed"],
         batch_size=variant.batch_size,
         task=dataset.task,
         weights=None if design.weights is None else design.weights[: len(y)],
         **{name: getattr(options, name) for name in _SHARED},
         **{name: run[name] for name in variant.traced if name != "method"},
-        **dict(learner.options),
+        **dict(parts.options),
     )
     columns = trace.columns(dataset.feature_names)
     columns["row"] = np.where(trace.row < 0, "batch", dataset.source_rows[trace.row].astype(str))

@@ -11,28 +11,39 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from perceptron_jax.core.learner import keywords
 from perceptron_jax.core.models import Model
-from perceptron_jax.core.params import Params
+from perceptron_jax.core.params import Params, Stateful
+from perceptron_jax.core.settings import keywords
 from perceptron_jax.errors import UsageError
 
 # The usual names of a module's mode, with their values in training.
 _MODES = {
     **dict.fromkeys(("train", "training", "is_training"), True),
-    **dict.fromkeys(("deterministic", "inference"), False),
+    **dict.fromkeys(("deterministic", "inference", "use_running_average"), False),
 }
 
 
 def from_flax(module: Any) -> Model:
-    """A Flax module as a model: `from_flax(CNN())`, or `from_flax(lambda rngs: MLP(rngs))`.
+    """A Flax module as a model.
 
-    It is called on a batch of one example, in training mode with fresh random streams when it is
-    trained, and in evaluation mode when it is measured. The mode goes to an argument or field
-    named `train`, `training`, `is_training`, `deterministic` or `inference`, and to nnx's
-    `train()` and `eval()`. The parameters are nested dicts of arrays.
+    It is called in training mode with fresh random streams when it is trained, and in evaluation
+    mode when it is measured. The mode goes to an argument or field named `train`, `training`,
+    `is_training`, `deterministic`, `inference` or `use_running_average`, and to nnx's `train()`
+    and `eval()`. A module sees a batch of one example, unless it has state such as BatchNorm's.
+    Then it trains on whole batches, and its parameters are `Stateful`.
 
     Args:
         module: a linen module, or a function that builds an nnx module from `nnx.Rngs`.
+
+    Returns:
+        A `Model`, whose parameters are nested dicts of arrays.
+
+    Examples:
+        >>> import perceptron_jax as pj
+        >>> from flax import linen as nn
+        >>> runs = pj.run_sweep([[-1.0], [1.0]], [0, 1], model=pj.from_flax(nn.Dense(1)))
+        >>> runs.status.tolist(), sorted(runs.params)
+        (['separated'], ['bias', 'kernel'])
     """
     from flax import linen
 
@@ -50,13 +61,25 @@ def from_flax(module: Any) -> Model:
 
 
 def from_equinox(build: Callable[..., Any]) -> Model:
-    """An Equinox module as a model: `from_equinox(lambda key: eqx.nn.MLP(4, 3, 8, 1, key=key))`.
+    """An Equinox module as a model.
 
     It is called on one example, with a fresh `key` when it is trained, and in inference mode when
-    it is measured. The parameters are `eqx.filter(module, eqx.is_array)`.
+    it is measured. A module with state such as BatchNorm's is called as `module(x, state)` and
+    gives `(scores, state)`. It trains under a `vmap` over the batch, with the axis name that its
+    layers have, and its parameters are `Stateful`.
 
     Args:
-        build: a function that builds the module from a key.
+        build: a function that builds the module from a key, or the module and its state as
+            `eqx.nn.make_with_state` does.
+
+    Returns:
+        A `Model`, whose parameters are `eqx.filter(module, eqx.is_array)`.
+
+    Examples:
+        >>> import equinox as eqx, perceptron_jax as pj
+        >>> model = pj.from_equinox(lambda key: eqx.nn.Linear(1, 1, key=key))
+        >>> pj.run_sweep([[-1.0], [1.0]], [0, 1], model=model).status.tolist()
+        ['separated']
     """
     import equinox as eqx
 
@@ -86,16 +109,24 @@ class _Network(abc.ABC):
     def start(self, key: Array, example: Array) -> Params: ...
 
     @abc.abstractmethod
-    def call(self, params: Params, x: Array, key: Array | None, training: bool) -> Array: ...
+    def call(self, params: Params, x: Array, key: Array | None, training: bool) -> tuple[Any, Any]:
+        """The scores of a batch `x`, and the next state if there is any."""
+
+    def call_on_one(self, params: Params, x: Array, key: Array | None, training: bool) -> Array:
+        scores = self.call(params, x[None], key, training)[0]
+        return scores[0] if jnp.ndim(scores) > 1 and len(scores) == 1 else scores
 
     def init(self, key: Array, features: int, outputs: int) -> Params:
         return self.start(key, jnp.zeros(*self.example or (features, float)))
 
     def apply(self, params: Params, x: Array) -> Array:
-        return self.call(params, x, jax.random.key(0) if self.needs_key else None, False)
+        return self.call_on_one(params, x, jax.random.key(0) if self.needs_key else None, False)
 
     def apply_with_key(self, params: Params, x: Array, key: Array | None = None) -> Array:
-        return self.apply(params, x) if key is None else self.call(params, x, key, True)
+        return self.apply(params, x) if key is None else self.call_on_one(params, x, key, True)
+
+    def apply_batch(self, params: Params, x: Array, key: Array) -> tuple[Array, Any]:
+        return self.call(params, x, key, True)
 
     def model(self) -> Model:
         return Model(self.init, self.apply_with_key, self.transposed, self.for_example)
@@ -107,13 +138,14 @@ class _Network(abc.ABC):
 
         def program(training: bool, seed: int | None) -> str:
             def scores(params: Params, x: Array) -> Array:
-                return self.call(
+                return self.call_on_one(
                     params, x, None if seed is None else jax.random.key(seed), training
                 )
 
             return jax.jit(scores).lower(params, example).as_text()  # Unused code is left out.
 
-        in_training = program(True, 0)
+        has_state = isinstance(params, Stateful)
+        in_training = None if has_state else program(True, 0)
         try:
             measured = program(False, None)
         except Exception:  # It may split a key that it then leaves unused.
@@ -123,6 +155,8 @@ class _Network(abc.ABC):
                 "This module draws random numbers even when it is measured. Give it an argument "
                 "such as train, and turn its dropout or noise off when that is false."
             )
+        if has_state:
+            return Model(network.init, network.apply, self.transposed, None, network.apply_batch)
         apply = network.apply if in_training == measured else network.apply_with_key
         return Model(network.init, apply, self.transposed)
 
@@ -133,14 +167,25 @@ class _Linen(_Network):
         streams = {"params": key, "dropout": jax.random.fold_in(key, 1)}
         variables = dict(module.init(streams, example[None], **mode))
         params = variables.pop("params", {})
-        _refuse_state(list(variables))
-        return params
+        return Stateful(params, variables) if variables else params
 
-    def call(self, params: Params, x: Array, key: Array | None, training: bool) -> Array:
+    def call(self, params: Params, x: Array, key: Array | None, training: bool) -> tuple[Any, Any]:
+        from flax.errors import ModifyScopeVariableError
+
         module, mode = self._in_mode(training)
         # Flax draws from "params" for any stream that it was not given.
         streams = None if key is None else {"dropout": key, "params": jax.random.fold_in(key, 1)}
-        return _unbatched(module.apply({"params": params}, x[None], **mode, rngs=streams))
+        weights, state = _apart(params, {})
+        apply = functools.partial(module.apply, {"params": weights, **state}, x, rngs=streams)
+        if training and state:
+            return apply(**mode, mutable=list(state))
+        try:
+            return apply(**mode), state
+        except ModifyScopeVariableError as error:
+            raise UsageError(
+                "This module changes its state even when it is measured. Give it an argument such "
+                "as train, and write nn.BatchNorm(use_running_average=not train)."
+            ) from error
 
     def _in_mode(self, training: bool) -> tuple[Any, dict[str, bool]]:
         """Flax refuses a mode that is both a field and an argument, so the argument wins."""
@@ -155,18 +200,19 @@ class _Nnx(_Network):
 
         module = _build(self.source, "rngs", nnx.Rngs(key), nnx.Module)
         params, _, others = nnx.state(module, nnx.Param, nnx.RngState, ...)
-        _refuse_state([".".join(map(str, path)) for path, _ in nnx.to_flat_state(others)])
-        return nnx.to_pure_dict(params)
+        weights, state = nnx.to_pure_dict(params), nnx.to_pure_dict(others)
+        return Stateful(weights, state) if state else weights
 
-    def call(self, params: Params, x: Array, key: Array | None, training: bool) -> Array:
+    def call(self, params: Params, x: Array, key: Array | None, training: bool) -> tuple[Any, Any]:
         from flax import nnx
 
         outline = nnx.eval_shape(lambda: _build(self.source, "rngs", nnx.Rngs(0), nnx.Module))
-        graph, *states = nnx.split(outline, nnx.Param, nnx.RngState)
+        graph, *states = nnx.split(outline, nnx.Param, nnx.RngState, ...)
         # With no key its streams are emptied, so that drawing from one fails.
         leaves = enumerate(jax.tree.leaves(states[1]), 1)
         streams = [None if key is None else _fresh(leaf, key, number) for number, leaf in leaves]
-        module = nnx.merge(graph, *_like(states, [*jax.tree.leaves(params), *streams]))
+        weights, state = map(jax.tree.leaves, _apart(params, {}))
+        module = nnx.merge(graph, *_like(states, [*weights, *streams, *state]))
         module.train() if training else module.eval()
         names = keywords(module.__call__, 1)
         given: dict[str, Any] = _mode(names, training)
@@ -174,7 +220,8 @@ class _Nnx(_Network):
             given["rngs"] = None if key is None else nnx.Rngs(jax.random.fold_in(key, 0))
         if "key" in names:
             given["key"] = key
-        return _unbatched(module(x[None], **given))
+        scores = module(x, **given)
+        return scores, nnx.to_pure_dict(nnx.state(module, nnx.Param, nnx.RngState, ...)[2])
 
 
 class _Equinox(_Network):
@@ -183,22 +230,51 @@ class _Equinox(_Network):
     def start(self, key: Array, example: Array) -> Params:
         import equinox as eqx
 
-        module = _build(self.source, "key", key, eqx.Module)
-        nodes = jax.tree.leaves_with_path(module, lambda node: isinstance(node, eqx.nn.StateIndex))
-        paths = [path for path, node in nodes if isinstance(node, eqx.nn.StateIndex)]
-        _refuse_state([jax.tree_util.keystr(path).lstrip(".") for path in paths])
-        return eqx.filter(module, eqx.is_array)
+        module, state = self._with_state(key)
+        params, leaves = eqx.filter(module, eqx.is_array), jax.tree.leaves(state)
+        return Stateful(params, leaves) if leaves else params
 
-    def call(self, params: Params, x: Array, key: Array | None, training: bool) -> Array:
+    def call(self, params: Params, x: Array, key: Array | None, training: bool) -> tuple[Any, Any]:
+        layers = jax.tree.leaves(self._outline()[0], lambda node: hasattr(node, "axis_name"))
+        axes = {layer.axis_name for layer in layers if hasattr(layer, "axis_name")}
+        if len(axes) > 1:
+            raise UsageError("Give every BatchNorm of the module the same axis_name.")
+        keys = None if key is None else jax.random.split(key, len(x))
+        on_row = functools.partial(self._on_row, params, training=training)
+        return jax.vmap(on_row, 0, (0, None), axis_name=next(iter(axes), None))(x, keys)
+
+    def call_on_one(self, params: Params, x: Array, key: Array | None, training: bool) -> Array:
+        return self._on_row(params, x, key, training)[0]
+
+    def _on_row(self, params: Params, x: Array, key: Array | None, training: bool) -> Any:
         import equinox as eqx
 
-        build = functools.partial(_build, self.source, "key", kind=eqx.Module)
-        outline = eqx.filter_eval_shape(lambda: build(jax.random.key(0)))
+        (outline, blank), (weights, state) = self._outline(), _apart(params, [])
         shapes, rest = eqx.partition(outline, lambda leaf: isinstance(leaf, jax.ShapeDtypeStruct))
-        module = eqx.combine(_like(shapes, jax.tree.leaves(params)), rest)
+        module = eqx.combine(_like(shapes, jax.tree.leaves(weights)), rest)
         module = eqx.nn.inference_mode(module, not training)
         names = keywords(type(module).__call__, 2)
-        return module(x, **_mode(names, training), **{"key": key} if "key" in names else {})
+        given = _mode(names, training) | ({"key": key} if "key" in names else {})
+        if not state:
+            return module(x, **given), state
+        scores, after = module(x, _like(blank, state), **given)
+        return scores, jax.tree.leaves(after)
+
+    def _outline(self) -> tuple[Any, Any]:
+        """The module and its state, with shapes in place of their arrays."""
+        import equinox as eqx
+
+        return eqx.filter_eval_shape(lambda: self._with_state(jax.random.key(0)))
+
+    def _with_state(self, key: Array) -> tuple[Any, Any]:
+        import equinox as eqx
+
+        built = _build(self.source, "key", key, (eqx.Module, tuple))
+        return built if isinstance(built, tuple) else eqx.nn.make_with_state(lambda: built)()
+
+
+def _apart(params: Params, no_state: Any) -> tuple[Params, Any]:
+    return params if isinstance(params, Stateful) else (params, no_state)
 
 
 def _fresh(leaf: jax.ShapeDtypeStruct, key: Array, number: int) -> Array:
@@ -209,7 +285,7 @@ def _fresh(leaf: jax.ShapeDtypeStruct, key: Array, number: int) -> Array:
     return jax.random.split(key, leaf.shape) if leaf.shape else key
 
 
-def _build(build: Callable[..., Any], name: str, randomness: Any, kind: type) -> Any:
+def _build(build: Callable[..., Any], name: str, randomness: Any, kind: Any) -> Any:
     """A class, or a partial one, often takes its `rngs` or `key` by keyword alone."""
     inner: Any = build.func if isinstance(build, functools.partial) else build
     names = keywords(inner.__init__ if inspect.isclass(inner) else inner, 0)
@@ -226,16 +302,3 @@ def _mode(names: set[str], training: bool) -> dict[str, bool]:
 
 def _like(tree: Any, leaves: list[Any]) -> Any:
     return jax.tree.unflatten(jax.tree.structure(tree), leaves)
-
-
-def _unbatched(scores: Array) -> Array:
-    return scores[0] if jnp.ndim(scores) > 1 and len(scores) == 1 else scores
-
-
-def _refuse_state(names: list[str]) -> None:
-    if names:
-        raise UsageError(
-            f"This module keeps state beside its parameters: {', '.join(names[:4])}. A model sees "
-            "one example at a time and keeps no state, so use LayerNorm or GroupNorm in place of "
-            "BatchNorm, and compute any constant where the module is called."
-        )

@@ -14,6 +14,7 @@ from jaxtyping import Array, Float
 
 from perceptron_jax.core import models
 from perceptron_jax.core.params import Params, weights_of
+from perceptron_jax.errors import UsageError, choose
 
 
 def perceptron(score: Array, label: Array) -> Array:
@@ -86,6 +87,12 @@ class Loss(NamedTuple):
             regression also fits the ±1 of classes, when that task is asked for.
         degree: scaling scores and targets by c scales the loss by c to this power, if it has
             one. It brings the loss on a standardised target back to the target's units.
+
+    Examples:
+        >>> import jax, optax, perceptron_jax as pj
+        >>> loss = pj.Loss(optax.softmax_cross_entropy, jax.nn.softmax, joint=True)
+        >>> loss.link
+        'softmax'
     """
 
     function: Callable[..., Array]
@@ -109,3 +116,14 @@ LOSSES = {
     "softmax": Loss(softmax, jax.nn.softmax, joint=True, task="classification"),
     "mse": Loss(mse, task="regression", degree=2),
 }
+
+
+def as_loss(method: str | Loss | Callable[..., Array]) -> Loss:
+    """A `Loss` from its name in `LOSSES`, or from its bare function."""
+    if isinstance(method, str):
+        return choose("method", method, LOSSES)
+    if isinstance(method, Loss):
+        return method
+    if not callable(method):
+        raise UsageError("method must be a name, a Loss, a function, or a list or dict of those.")
+    return next((loss for loss in LOSSES.values() if loss.function is method), Loss(method))

@@ -42,7 +42,8 @@ def auc(scores: Float[Array, "rows outputs"], y: Array, weight: Array) -> Array:
     """The area under the ROC curve: the chance that a positive row outscores a negative one.
 
     Unlike the other metrics it takes a whole split. With several classes it is the mean over
-    those present, each against the rest by its softmax probability.
+    those present, each against the rest by its softmax probability. With several labels to a
+    row it is the mean over the labels.
     """
 
     def against_rest(score: Array, positive: Array) -> Array:
@@ -52,6 +53,9 @@ def auc(scores: Float[Array, "rows outputs"], y: Array, weight: Array) -> Array:
         ties = (below[jnp.searchsorted(ranked, ranked, side)] for side in ("left", "right"))
         return (own * sum(ties)).sum() / (2 * own.sum() * rest.sum())
 
+    if y.ndim == 2:
+        each = jax.vmap(lambda score, y: auc(score[:, None], y, weight), 1)(scores, y)
+        return jnp.nanmean(each)
     if scores.shape[1] == 1:
         return against_rest(scores[:, 0], jnp.int32(1))
     classes = jnp.arange(scores.shape[1])

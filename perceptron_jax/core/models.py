@@ -8,7 +8,7 @@ belongs to the loss, because a loss needs the raw score.
 import dataclasses
 import itertools
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import chex
 import jax
@@ -50,12 +50,29 @@ class Model(NamedTuple):
         transposed: its matrices are [outputs, inputs], as for `dense`. Muon needs to know.
         for_example: gives the model to use in this one's place, from the shape and type of one
             example. It is for a model that must know more of the data than `features`.
+        apply_batch: for a model with state, whose `init` gives `Stateful` parameters:
+            `(params, x, key) -> (scores, state)` on a whole batch. It trains, and `apply` measures.
+
+    Examples:
+        >>> import jax.numpy as jnp, perceptron_jax as pj
+        >>> model = pj.Model(
+        ...     init=lambda key, features, outputs: {"w": jnp.zeros((outputs, features))},
+        ...     apply=lambda params, x: params["w"] @ x,
+        ... )
+        >>> pj.run_sweep([[-1.0], [1.0]], [0, 1], model=model).status.tolist()
+        ['separated']
     """
 
     init: Callable[..., Params]
     apply: Callable[..., Array]
     transposed: bool = False
     for_example: "Callable[[jax.ShapeDtypeStruct], Model] | None" = None
+    apply_batch: Callable[..., tuple[Array, Any]] | None = None
+
+
+def saved_name(model: Any) -> str | None:
+    """The name by which a results folder knows a shipped model. A user's subclass has none."""
+    return vars(type(model)).get("saved_as")
 
 
 def specialised(model: ModelLike, example: jax.ShapeDtypeStruct) -> ModelLike:
@@ -65,7 +82,20 @@ def specialised(model: ModelLike, example: jax.ShapeDtypeStruct) -> ModelLike:
 
 
 def dense(layer: Layer, x: Float[Array, " inputs"]) -> Float[Array, " outputs"]:
-    """w·x + b, for `w` of shape [outputs, inputs]. A layer without `b` has no bias."""
+    """One layer on one example: w·x + b.
+
+    Args:
+        layer: a dict with `w` as [outputs, inputs], and `b` as [outputs] if it has a bias.
+        x: one example.
+
+    Returns:
+        A score for each output.
+
+    Examples:
+        >>> import jax.numpy as jnp, perceptron_jax as pj
+        >>> pj.dense({"w": jnp.array([[2.0, 1.0]]), "b": jnp.array([-2.0])}, jnp.ones(2)).tolist()
+        [1.0]
+    """
     chex.assert_shape(x, layer["w"].shape[1:])
     product = layer["w"] @ x
     return product + layer["b"] if "b" in layer else product
@@ -86,6 +116,13 @@ class Perceptron:
             "mup", the maximal-update parametrisation (Yang et al. 2022), under which the best
             rate of SGD or Adam holds as the hidden layers widen.
         base_width: the width at which "mup" equals "standard".
+
+    Examples:
+        >>> import jax, jax.numpy as jnp, perceptron_jax as pj
+        >>> model = pj.Perceptron(hidden=(8,))
+        >>> params = model.init(jax.random.key(0), features=2, outputs=1)
+        >>> [layer["w"].shape for layer in params], model.apply(params, jnp.ones(2)).shape
+        ([(8, 2), (1, 8)], (1,))
     """
 
     hidden: tuple[int, ...] = ()
@@ -97,6 +134,7 @@ class Perceptron:
     base_width: int = 64
 
     transposed: ClassVar[bool] = True
+    saved_as: ClassVar[str] = "perceptron"
 
     def __post_init__(self) -> None:
         start = self.start if self.start is not None else "random" if self.hidden else "zeros"

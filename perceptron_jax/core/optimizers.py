@@ -108,7 +108,8 @@ OPTIMIZERS: dict[str, Optimizer] = {
     "muon": optax.contrib.muon,
     "lbfgs": optax.lbfgs,
 }
-# Their steps shrink with the gradient. An adaptive optimizer can leap from a nearly flat point.
+# The optimizers whose steps shrink with the gradient, so that a run at a flat point stays there.
+# An adaptive optimizer can leap from such a point.
 PROPORTIONAL = (optax.sgd, heavy_ball, nesterov, optax.lbfgs)
 
 

@@ -1,7 +1,7 @@
 """Telling the leaves of a model's parameters apart: weights, biases, and those only carried."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,18 +17,44 @@ _VECTOR_BIAS = re.compile(r"(.*_)?(b|bias|biases)(\d*|_.*)")
 _WRAPPERS = ("value", "raw_value")
 
 
+class Stateful(NamedTuple):
+    """Parameters with state beside them that no gradient trains, such as batch statistics.
+
+    An objective whose `init` gives one of these is given it back, and its loss gives the next
+    state as the entry `"state"` of its dict. Penalties, weight decay and averaging pass over the
+    state. `from_flax` and `from_equinox` make one for a module that needs it.
+
+    Attributes:
+        params: the tree that is trained.
+        state: the tree that each step replaces.
+
+    Examples:
+        >>> import jax.numpy as jnp, optax, perceptron_jax as pj
+        >>> def loss(model, x, key):
+        ...     return jnp.mean((x - model.params) ** 2), {"state": model.state + x.sum()}
+        >>> summing = pj.Objective(lambda key: pj.Stateful(params=0.0, state=0.0), loss)
+        >>> float(pj.train(pj.descent(summing, optax.sgd), jnp.ones(3), steps=2).params.state)
+        6.0
+    """
+
+    params: Params
+    state: Any
+
+
 def is_float(leaf: Array) -> bool:
     return jnp.issubdtype(leaf.dtype, jnp.floating)
 
 
 def trainable(params: Params) -> Params:
-    """The floating-point leaves, with None in place of integers, Booleans and random keys."""
+    """The leaves that are trained, with None in place of state, integers, Booleans and keys."""
+    if isinstance(params, Stateful):
+        return Stateful(trainable(params.params), jax.tree.map(lambda _: None, params.state))
     return jax.tree.map(lambda leaf: leaf if is_float(leaf) else None, params)
 
 
 def merge(trained: Params, params: Params) -> Params:
-    """`params` with its floating-point leaves taken from `trained`."""
-    return jax.tree.map(lambda old, new: new if is_float(old) else old, params, trained)
+    """`params`, with the leaves that `trainable` picks taken from `trained`."""
+    return jax.tree.map(lambda old, new: old if new is None else new, params, trained)
 
 
 def cast_params(params: Params, dtype: Any) -> Params:
@@ -44,6 +70,8 @@ def cast_params(params: Params, dtype: Any) -> Params:
             )
         return jnp.asarray(array, dtype if is_float(array) else None)
 
+    if isinstance(params, Stateful):  # State may hold a count that starts as a plain 0.
+        params = params._replace(state=jax.tree.map(jnp.asarray, params.state))
     return jax.tree.map_with_path(cast, params)
 
 
@@ -65,5 +93,7 @@ def weight_mask(params: Params) -> Params:
 
 
 def weights_of(params: Params) -> list[Array]:
+    """The leaves that `weight_mask` marks, of those that are trained."""
+    params = trainable(params)
     pairs = zip(jax.tree.leaves(params), jax.tree.leaves(weight_mask(params)), strict=True)
     return [leaf for leaf, is_weight in pairs if is_weight]

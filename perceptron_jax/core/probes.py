@@ -16,16 +16,18 @@ class Run(NamedTuple):
     """What a probe sees.
 
     Attributes:
-        params: the weights that the run reports.
+        params: the weights that the run reports; or for an `Algorithm`, its state.
         settings: its learning rate, before any schedule, and its other numbers, by name.
         loss: from parameters to the mean training loss, without penalties. It can be
             differentiated to any order, forwards or backwards.
+        mistakes: the count that the probe of that name gives. It is kept only for that probe.
     """
 
     params: Params
     optimizer_state: optax.OptState
     settings: dict[str, Any]
     loss: Callable[[Params], Array]
+    mistakes: Array | None = None
 
 
 Probe = Callable[..., Any]
@@ -33,6 +35,11 @@ Probe = Callable[..., Any]
 
 def params(run: Run) -> Params:
     return run.params
+
+
+def mistakes(run: Run) -> Array | None:
+    """How many training rows the run got wrong when it met them. A row on the boundary counts."""
+    return run.mistakes
 
 
 def weight_norm(run: Run) -> Array:
@@ -87,4 +94,5 @@ PROBES: dict[str, Probe] = {
     "grad_norm": grad_norm,
     "sharpness": sharpness,
     "params": params,
+    "mistakes": mistakes,
 }

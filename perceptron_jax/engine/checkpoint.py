@@ -8,11 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from perceptron_jax.engine import tuning
 from perceptron_jax.engine.devices import Devices
-
-_SECONDS_BETWEEN_WRITES = 1.0
-# A large state is saved less often, so that saving takes no more than this share of the time.
-_SHARE_OF_TIME = 0.05
 
 
 class Checkpointer:
@@ -25,7 +22,7 @@ class Checkpointer:
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
         self._waiting: dict[str, list[np.ndarray]] = {}
-        self._next_write = time.monotonic() + _SECONDS_BETWEEN_WRITES
+        self._next_write = time.monotonic() + tuning.SECONDS_BETWEEN_CHECKPOINTS
 
     @property
     def is_due(self) -> bool:
@@ -47,7 +44,8 @@ class Checkpointer:
             draft.replace(self._folder / f"{name}.npz")
         self._waiting.clear()
         now = time.monotonic()
-        self._next_write = now + max(_SECONDS_BETWEEN_WRITES, (now - began) / _SHARE_OF_TIME)
+        affordable = (now - began) / tuning.CHECKPOINT_SHARE_OF_TIME
+        self._next_write = now + max(tuning.SECONDS_BETWEEN_CHECKPOINTS, affordable)
 
     def read(self, name: str, devices: Devices) -> list[np.ndarray] | None:
         """What an earlier process recorded. A file that a power cut damaged counts as absent."""

@@ -9,6 +9,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+# The names under which a monitor measures the criterion in the even blocks, and in the odd ones.
+HALVES = ("even_half", "odd_half")
+
 
 class CrossFit(NamedTuple):
     """One run's record. The halves are the even and the odd bootstrap blocks.

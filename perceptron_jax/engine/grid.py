@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from perceptron_jax.engine.batches import Stream
+from perceptron_jax.engine.data import Stream
 from perceptron_jax.engine.layout import Layout
 from perceptron_jax.engine.state import RunInputs
 
@@ -16,9 +16,10 @@ class Grid:
     """Every combination of the axes' values, numbered with the last axis fastest.
 
     Attributes:
-        axes: the traced settings, then those of `dataset`, `seed` and `fold` that apply.
+        axes: the traced settings, then those of `dataset`, `seed` and `fold` that apply. On an
+            axis of names, a run is given the position of its own.
         seed_sets_batches: seeds see different rows or random keys, so each needs a stream.
-        seeds_differ: they do that, or they start from different weights.
+        seeds_differ: seeds set the batches, or they start from different weights.
         seed_sets_rows: each seed has its own training rows, and so its own copy of each fold.
     """
 
@@ -86,9 +87,10 @@ class Grid:
             run = run * len(axis) + places[name]
 
         zero = np.zeros((len(tiles), 1, 1), np.int32)
-        values = {name: axis[places[name]] for name, axis in self.axes.items()}
-        if "method" in values:
-            values["method"] = places["method"]
+        values: dict[str, Any] = {
+            name: places[name] if axis.dtype.kind == "U" else axis[places[name]]
+            for name, axis in self.axes.items()
+        }
         seed = values.pop("seed").astype(np.uint32)
         dataset, fold = (values.pop(name, zero).astype(np.int32) for name in ("dataset", "fold"))
         fold = self._fold(places["seed"], fold)

@@ -11,17 +11,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from perceptron_jax.engine import waves
+from perceptron_jax.engine import tuning, waves
 from perceptron_jax.engine.collect import Collector
-from perceptron_jax.engine.plan import Sizes
 from perceptron_jax.engine.pruning import Pruner
 from perceptron_jax.engine.runner import Runner, Tiles, join
 from perceptron_jax.engine.state import TileState
-
-# Frozen runs are left behind if the rest then take no more than this share of the time.
-_WORTHWHILE = 0.8
-# What a narrower tile must save, to be worth compiling.
-COMPILE_SECONDS = 1.0
+from perceptron_jax.engine.tiling import Sizes
 
 
 def train(
@@ -33,24 +28,27 @@ def train(
     sizes: Sizes,
     recompiled: Callable[[waves.Waves], Runner],
 ) -> Iterator[Tiles]:
-    """Train from the first of the epochs `stops` to the last, and give the results to `collector`.
+    """Train from the first of the times `stops` to the last, and give the results to `collector`.
 
     This yields the last state in the first runner's tiles, unless runs were pruned.
     """
-    first, pool, epochs = runner, _Pool(runner.grid.runs), stops[-1]
+    first, pool, end = runner, _Pool(runner.grid.runs), stops[-1]
     for stage in itertools.pairwise(stops[:-1]):
         runs, begun = tiles = join(runner.train(stage, begun))
         live = (runs >= 0) & ~begun.run.convergence.frozen
         # As [tiles of streams, tiles of members, streams, members].
         grid = live.reshape(-(-runner.grid.streams // live.shape[1]), -1, *live.shape[1:])
         going = runner.members[grid.any((0, 2)).ravel()[: len(runner.members)]]
-        left = epochs - stage[1]
+        left = end - stage[1]
         if not pruner:
             as_it_is = runner.waves.seconds(sizes, live.any((1, 2)).sum(), left)
-            if _cheapest(runner.waves, sizes, len(going), left)[1] >= _WORTHWHILE * as_it_is:
+            if (
+                _cheapest(runner.waves, sizes, len(going), left)[1]
+                >= tuning.PACKING_GAIN * as_it_is
+            ):
                 continue
-        ended = _ended(runner, tiles, (stage[1], epochs))
-        collector.add(ended, runs, pruned=live)
+        ended = _ended(runner, tiles, (stage[1], end))
+        collector.add_tiles(ended, runs, pruned=live)
         # The frozen runs' curves are now complete, and the others will overwrite theirs.
         pool.put(Tiles(runs, ended._replace(run=begun.run)))
         if pruner and not len(going := np.intersect1d(going, pruner.judge(collector, stage[1]))):
@@ -61,8 +59,8 @@ def train(
             runner if plan is runner.waves else recompiled(plan), members=going
         )
         begun = pool.take(runner).state
-    for tiles in runner.train((stops[-2], epochs), begun):
-        collector.add(tiles.state, tiles.runs)
+    for tiles in runner.train((stops[-2], end), begun):
+        collector.add_tiles(tiles.state, tiles.runs)
         if runner is first:
             yield tiles
         elif not pruner:
@@ -72,23 +70,23 @@ def train(
 
 
 def _cheapest(
-    plan: waves.Waves, sizes: Sizes, members: int, epochs: int
+    plan: waves.Waves, sizes: Sizes, members: int, duration: int
 ) -> tuple[waves.Waves, float]:
     """These waves or narrower ones, for so many members; and the seconds that they will take."""
     options = [(plan, 0.0)]
     if plan.devices.platform == "cpu" and members:
-        options.append((waves.narrowed(plan, sizes, members), COMPILE_SECONDS))
+        options.append((waves.narrowed(plan, sizes, members), tuning.COMPILE_SECONDS))
     costs = [
-        (own, extra + own.seconds(sizes, own.layout.tiles(sizes.streams, members), epochs))
+        (own, extra + own.seconds(sizes, own.layout.tiles(sizes.streams, members), duration))
         for own, extra in options
     ]
     return min(costs, key=lambda cost: cost[1])
 
 
-def _ended(runner: Runner, tiles: Tiles, epochs: tuple[int, int]) -> TileState:
+def _ended(runner: Runner, tiles: Tiles, span: tuple[int, int]) -> TileState:
     """The last state if every run froze now. That takes one measurement, and no training."""
     quiet = Runner(runner.program, runner.waves, runner.shared, runner.grid, runner.members)
-    return join(quiet.train(epochs, _freeze(tiles.state, True))).state
+    return join(quiet.train(span, _freeze(tiles.state, True))).state
 
 
 def _freeze(state: TileState, lanes: Any) -> TileState:

@@ -8,15 +8,13 @@ import jax
 import numpy as np
 from jax import Array, lax
 
-from perceptron_jax.engine import train
-from perceptron_jax.engine.batches import Data
+from perceptron_jax.engine import train, tuning
 from perceptron_jax.engine.config import StaticConfig
+from perceptron_jax.engine.data import Data
 from perceptron_jax.engine.devices import EVERYWHERE, TILES, Devices
 from perceptron_jax.engine.layout import Layout
 from perceptron_jax.engine.state import RunInputs, SharedInputs, TileState, start
 from perceptron_jax.engine.xla.streamline import streamline
-
-_FORGET_EVERY = 256
 
 
 class Optimisation(enum.Enum):
@@ -61,10 +59,11 @@ def specify(
 @functools.lru_cache(maxsize=64)
 def compiled(specification: Specification) -> Program:
     """Only the latest programs outlive their jobs, so a loop over many shapes stays small."""
-    if compiled.cache_info().misses % _FORGET_EVERY == 0:
-        jax.clear_caches()  # JAX keeps its trace of each `jnp` function at every shape for good.
+    if compiled.cache_info().misses % tuning.COMPILATIONS_BETWEEN_CLEARS == 0:
+        jax.clear_caches()
     start, advance, devices = lower(specification)
-    # A batch of LAPACK calls waits for free threads, and hangs if all are busy as devices.
+    # A program that calls LAPACK gets one device. LAPACK waits for free threads, and would hang if
+    # every thread were busy as a device.
     is_shared = devices.platform == "cpu" and len(devices) > 1
     if is_shared and any("@lapack_" in function.as_text() for function in (start, advance)):
         start, advance, devices = lower(specification._replace(devices=devices.at_most(1)))
@@ -118,7 +117,7 @@ def _jitted(
         chosen = options(devices.platform, effort, level, layout.runs_last)
         return jax.jit(function, compiler_options=chosen, donate_argnums=donated)
 
-    # With more effort, LLVM can spend seconds unrolling the random number generator.
+    # The start is optimised lightly, or LLVM can spend seconds unrolling its random draws.
     lighter = Optimisation.LIGHT if optimisation is Optimisation.FULL else optimisation
     return Program(
         jitted(start_wave, (EVERYWHERE, EVERYWHERE, TILES), lighter, 1, ()),
@@ -130,7 +129,11 @@ def _jitted(
 def options(
     platform: str, optimisation: Optimisation, level: int = 2, runs_last: bool = False
 ) -> dict[str, Any]:
-    """Compiler options for these programs alone."""
+    """Compiler options for these programs alone.
+
+    Do not add `xla_cpu_copy_insertion_use_region_analysis`, which would spare some copies. Before
+    jax 0.12 it lets a loop overwrite its counter before an inner loop has read it.
+    """
     if platform == "gpu":
         return {"xla_gpu_deterministic_ops": True}
     if platform != "cpu":
@@ -139,8 +142,6 @@ def options(
         # Level 3 unrolls a loop over 32 rows whole, and then fails to vectorise it.
         "xla_backend_optimization_level": 0 if optimisation is Optimisation.NONE else level,
         "xla_cpu_prefer_vector_width": 512,
-        # Without this analysis, an optimizer's state is copied on every step.
-        "xla_cpu_copy_insertion_use_region_analysis": True,
         # Sums here are short already, and splitting them only adds slow kernels.
         "xla_disable_hlo_passes": "tree_reduction_rewriter",
         # YNNPACK has the best large products, but a call costs more than a whole small step.

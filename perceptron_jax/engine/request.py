@@ -3,33 +3,36 @@
 import dataclasses
 import functools
 
+import jax
 import numpy as np
 
-from perceptron_jax.engine import limits, measure
+from perceptron_jax.engine import limits
 from perceptron_jax.engine.config import StaticConfig
+from perceptron_jax.engine.data import Data
 from perceptron_jax.engine.devices import Devices
 from perceptron_jax.engine.grid import Grid
-from perceptron_jax.engine.inputs import Problem
 from perceptron_jax.engine.layout import Layout
-from perceptron_jax.engine.plan import Sizes
+from perceptron_jax.engine.tiling import Sizes
 
 
-@dataclasses.dataclass(eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Request:
     """One static configuration over a grid.
 
     Attributes:
-        shown: the epochs of the curves.
+        duration: the epochs to train for, or the steps if the budget is in steps. Every time that
+            a job is given or gives is in that unit.
+        shown: the times of the curves' points.
         layout: overrides the planned one.
         prune_by: the result by which settings are pruned, and 1 if it is to be high, else -1.
         spare_compiling: compiling is most of the wait, so XLA is asked to optimise less.
         start: the shapes of any parameters that `Job.run` is to be given for each fold.
     """
 
-    problem: Problem
+    data: Data
     config: StaticConfig
     grid: Grid
-    epochs: int
+    duration: int
     shown: np.ndarray
     devices: Devices
     layout: Layout | None = None
@@ -39,15 +42,28 @@ class Request:
 
     @functools.cached_property
     def sizes(self) -> Sizes:
-        return limits.measure(self.problem.data, self.config, self.grid.distinct)
+        data, grid, (learner, _, batching, *_) = self.data, self.grid.distinct, self.config
+        return Sizes(
+            streams=grid.streams,
+            members=grid.members,
+            rows=data.rows,
+            longest=data.longest,
+            features=data.features,
+            batch=batching.size,
+            weights=max(sum(leaf.size for leaf in jax.tree.leaves(learner.params)), 1),
+            units=learner.units,
+            itemsize=data.itemsize,
+            in_one_piece=not batching.size and (learner.searches or not learner.sums_over_rows),
+            searches=learner.searches and not batching.size,
+            period=batching.period,
+        )
 
     def result_bytes(self, points: int) -> int:
         """The size of one run's results, with so many points to a curve."""
         numbers = self.sizes.weights + self.config.bootstrap_blocks
-        return self.problem.data.itemsize * numbers + 64 + self._point_bytes * points
+        return self.data.itemsize * numbers + 64 + self._point_bytes * points
 
     @functools.cached_property
     def _point_bytes(self) -> int:
-        config, data = self.config, self.problem.data
-        probes = measure.probe_shapes(config)
-        return data.itemsize * len(measure.mean_names(config, data)) + limits.size_in_bytes(probes)
+        monitor = self.config.monitor
+        return self.data.itemsize * len(monitor.names) + limits.size_in_bytes(monitor.probe_shapes)

@@ -1,4 +1,4 @@
-"""Taking a grid's tiles from one epoch to another: wave after wave, a call at a time."""
+"""Taking a grid's tiles from one time to another: wave after wave, a call at a time."""
 
 import dataclasses
 import functools
@@ -11,15 +11,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from perceptron_jax.engine import waves
+from perceptron_jax.engine import tuning, waves
 from perceptron_jax.engine.checkpoint import Checkpointer
 from perceptron_jax.engine.devices import TILES
 from perceptron_jax.engine.grid import Grid
 from perceptron_jax.engine.program import Program
 from perceptron_jax.engine.state import RunInputs, TileState
-
-# A call covers at most this many times the chunks of the last, which may have been idle.
-_GROWTH = 16
 
 
 class Tiles(NamedTuple):
@@ -41,7 +38,7 @@ class Runner:
         shared: the data and the `SharedInputs`, on the program's devices.
         members: the numbers of those of the grid's members that its tiles hold.
         name: tells its checkpoints from those of other jobs.
-        progress: is called with each further number of epochs that all its runs have done.
+        progress: is called with each further number of epochs or steps that its runs have done.
     """
 
     program: Program
@@ -51,7 +48,7 @@ class Runner:
     members: np.ndarray
     name: str = ""
     checkpointer: Checkpointer = dataclasses.field(default_factory=lambda: Checkpointer(None))
-    progress: Callable[[float], Any] = lambda epochs: None
+    progress: Callable[[float], Any] = lambda done: None
 
     @property
     def tiles(self) -> int:
@@ -68,14 +65,14 @@ class Runner:
     def outline(self) -> list[tuple[str, str]]:
         """The paths and types of a state's arrays. A saved state is read only if they agree."""
         state = self.program.start.out_info
-        leaves = jax.tree.leaves_with_path(state._replace(run=state.run._replace(ahead=None)))
+        leaves = jax.tree.leaves_with_path(state._replace(run=state.run._replace(epoch_start=None)))
         return [(jax.tree_util.keystr(path), leaf.dtype.name) for path, leaf in leaves]
 
     def cut(self, tiles: np.ndarray) -> tuple[RunInputs, np.ndarray]:
         return self.grid.cut(self.waves.layout, tiles, self.shared[0].dtype, self.members)
 
-    def train(self, epochs: tuple[int, int], begun: TileState | None) -> Iterator[Tiles]:
-        """Each wave in turn, at the second epoch. `begun` is all the tiles at the first."""
+    def train(self, span: tuple[int, int], begun: TileState | None) -> Iterator[Tiles]:
+        """Each wave in turn, at the end of `span`. `begun` is all the tiles at its start."""
         layout, size, devices = self.waves.layout, self.waves.tiles, len(self.waves.devices)
         # Neighbouring tiles tend to freeze together, so they go to different devices.
         slots = np.arange(size).reshape(-1, devices).T.ravel()
@@ -86,9 +83,9 @@ class Runner:
             inputs, runs = self.cut(tiles)
             start = begun and layout.pack(_take(begun, tiles))
             # A checkpoint serves only a wave with the same runs in the same places.
-            places = repr((layout, epochs, count, self.outline)).encode() + runs.tobytes()
+            places = repr((layout, span, count, self.outline)).encode() + runs.tobytes()
             name = hashlib.sha256(places).hexdigest()[:16]
-            state = self._train_wave(inputs, slots < count, epochs, start, f"{self.name}-{name}")
+            state = self._train_wave(inputs, slots < count, span, start, f"{self.name}-{name}")
             yield Tiles(
                 runs[real], layout.restore(_take(state, real if is_dealt else slice(count)))
             )
@@ -97,14 +94,14 @@ class Runner:
         self,
         inputs: RunInputs,
         is_real: np.ndarray,
-        epochs: tuple[int, int],
+        span: tuple[int, int],
         begun: TileState | None,
         name: str,
     ) -> TileState:
         """Go on from the wave's checkpoint if it has one. A spare tile is given no chunk to do."""
         (start, advance, devices), layout = self.program, self.waves.layout
         inputs, length = devices.put(inputs, TILES), self.waves.first_call
-        chunk, last = (epoch * layout.epoch_chunks for epoch in epochs)
+        chunk, last = (unit * layout.epoch_chunks for unit in span)
         share = is_real.sum() / (self.tiles * layout.epoch_chunks)
 
         def fetch(chunk: int, state: TileState) -> list[np.ndarray]:
@@ -120,7 +117,7 @@ class Runner:
             bounds = devices.put(np.outer(is_real, [chunk, end]).astype(np.int32), TILES)
             state = jax.block_until_ready(advance(*self.shared, bounds, inputs, state))
             seconds = time.perf_counter() - began
-            length = (end - chunk) * min(waves.CALL_SECONDS / seconds, _GROWTH)
+            length = (end - chunk) * min(tuning.CALL_SECONDS / seconds, tuning.CALL_GROWTH)
             if end < last and devices.agree(self.checkpointer.is_due):
                 self.checkpointer.record(name, functools.partial(fetch, end, state))
             self.progress((end - chunk) * share)

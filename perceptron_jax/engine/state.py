@@ -6,15 +6,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from perceptron_jax.core import reference
-from perceptron_jax.core.learner import Settings
 from perceptron_jax.core.params import Params, trainable
-from perceptron_jax.core.reference import TrainState
-from perceptron_jax.engine import convergence, measure
-from perceptron_jax.engine.batches import Data, Stream
+from perceptron_jax.core.settings import Settings
+from perceptron_jax.engine import convergence
 from perceptron_jax.engine.config import StaticConfig
+from perceptron_jax.engine.contract import Clock, Gradient, TrainState
 from perceptron_jax.engine.convergence import ConvergenceState
 from perceptron_jax.engine.crossfit import CrossFit
+from perceptron_jax.engine.data import Data, Stream
 from perceptron_jax.engine.keys import with_raw_keys
 from perceptron_jax.engine.layout import Layout, vmap_first
 
@@ -32,12 +31,10 @@ class SharedInputs(NamedTuple):
 
     Attributes:
         eval_points: the chunks after which curves are recorded. The last ends the training.
-        grad_scale: the size of an ordinary gradient on this data, against which one is flat.
         start: parameters whose starting values are given for each fold, as [folds, ...] by name.
     """
 
     eval_points: Array
-    grad_scale: Array
     start: dict[str, Any]
 
 
@@ -49,13 +46,17 @@ class Pocket(NamedTuple):
 
 
 class RunState(NamedTuple):
-    """What an epoch changes. Partway through one, the latest training state is `ahead`."""
+    """What training changes.
+
+    Attributes:
+        epoch_start: the weights when this epoch began, if training can pause inside an epoch.
+    """
 
     train: TrainState
     pocket: Pocket | None
     cross_fit: CrossFit | None
     convergence: ConvergenceState
-    ahead: TrainState | None
+    epoch_start: Params | None
 
     @property
     def reported(self) -> Params:
@@ -65,7 +66,7 @@ class RunState(NamedTuple):
 class History(NamedTuple):
     """What was recorded. The first axis of each run's own arrays runs over the eval points."""
 
-    sums: Array
+    measured: Array
     probes: dict[str, Any]
 
 
@@ -91,35 +92,34 @@ def start(
         return fill(jnp.zeros((1, 1, *shape), dtype))
 
     def init(seed: Array, fold: Array, settings: Settings) -> TrainState:
-        state = reference.init_state(learner, seed, data.example.size, settings)
+        state = learner.init(seed, settings)
         given = {name: values[fold] for name, values in shared.start.items()}
         return state._replace(params=state.params | given) if given else state
 
     # Runs that differ only in their fold share one draw of their start, unless some of it is given.
     fold = inputs.stream.fold if shared.start else inputs.stream.fold[:1, :1]
     train = fill(vmap_first(vmap_first(with_raw_keys(init)))(inputs.seed, fold, inputs.settings))
-    probes = measure.probe_shapes(config)
-    if layout.runs_last and not learner.needs_objective:
-        train = _share_counters(config, layout, train, inputs.settings)
+    if layout.runs_last and not learner.searches:
+        train = _share_counters(config, layout, train, inputs.settings, data.dtype)
     run = RunState(
         train,
-        Pocket(train.params, blank() + jnp.inf) if config.keep in ("pocket", "best") else None,
+        Pocket(train.params, blank() + jnp.inf) if config.keep_least else None,
         CrossFit(*(blank(size) + jnp.inf for size in (2, 2, config.bootstrap_blocks)))
         if config.cross_fits
         else None,
         fill(jax.tree.map(lambda a: a[None, None], convergence.init(data.dtype))),
-        train if layout.epoch_chunks > 1 else None,
+        train.result if layout.epoch_chunks * config.batching.period > 1 else None,
     )
     history = History(
-        blank(points, len(measure.sum_names(config, data))),
-        jax.tree.map(lambda a: blank(points, *a.shape, dtype=a.dtype), probes),
+        blank(points, len(config.monitor.names)),
+        jax.tree.map(lambda a: blank(points, *a.shape, dtype=a.dtype), config.monitor.probe_shapes),
     )
     block_error = blank(config.bootstrap_blocks) if config.bootstrap_blocks else None
     return layout.arrange(TileState(run, history, block_error))
 
 
 def _share_counters(
-    config: StaticConfig, layout: Layout, train: TrainState, settings: Settings
+    config: StaticConfig, layout: Layout, train: TrainState, settings: Settings, dtype: str
 ) -> TrainState:
     """Keep one copy of each step count that provably stays the same for all the runs.
 
@@ -129,12 +129,9 @@ def _share_counters(
     if not any(leaf.dtype == jnp.int32 for leaf in jax.tree.leaves(train.optimizer_state)):
         return train
 
-    def init(params: Params, settings: Settings) -> Any:
-        return learner.transformation(settings).init(trainable(params))
-
     def update(train: TrainState, settings: Settings, value: Array) -> Any:
-        gradient, clock = (value, trainable(train.params)), reference.Clock(value, value)
-        return reference.apply_gradient(learner, train, gradient, settings, clock).optimizer_state
+        gradient, clock = Gradient(value, trainable(train.params), train.tally), Clock(value, value)
+        return learner.apply_gradient(train, gradient, settings, clock).optimizer_state
 
     def shapes(function: Any, *args: Any) -> Any:
         """In this layout, a result that depends on no run's own values is shared."""
@@ -142,10 +139,11 @@ def _share_counters(
 
     def share(leaf: Array, first: Any) -> Array:
         is_common = leaf.dtype == jnp.int32 and first.size == leaf[0, 0].size
-        return leaf[: layout.streams if config.ragged else 1, :1] if is_common else leaf
+        return leaf[: layout.streams if config.batching.ragged else 1, :1] if is_common else leaf
 
-    state = jax.tree.map(share, train.optimizer_state, shapes(init, train.params, settings))
+    first = shapes(learner.init_optimizer, train.params, settings)
+    state = jax.tree.map(share, train.optimizer_state, first)
     shared = train._replace(optimizer_state=state)
-    after = shapes(update, shared, settings, jnp.zeros(layout[:2], learner.dtype))
+    after = shapes(update, shared, settings, jnp.zeros(layout[:2], dtype))
     pairs = zip(jax.tree.leaves(state), jax.tree.leaves(after), strict=True)
     return shared if all(new.size <= old.size for old, new in pairs) else train

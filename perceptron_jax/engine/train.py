@@ -1,8 +1,8 @@
 """Training a tile between two points in time, with curves, early stopping and kept weights.
 
-Time is counted in chunks: a chunk is an epoch, unless the layout cuts long epochs into several.
-Training from chunk 0 to 100 gives the same bits as from 0 to 30 and then to 100, which is what
-lets a sweep show progress, resume and be extended.
+Time is counted in chunks. A chunk is an epoch; or a piece of one, if the layout cuts long epochs;
+or a step, if the budget is in steps. Training from chunk 0 to 100 gives the same bits as from 0 to
+30 and then to 100, which is what lets a sweep show progress, resume and be extended.
 """
 
 import functools
@@ -13,10 +13,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from perceptron_jax.core.reference import TrainState
-from perceptron_jax.engine import convergence, crossfit, measure
-from perceptron_jax.engine.batches import Data, open_reader
+from perceptron_jax.core.params import Params
+from perceptron_jax.engine import convergence, crossfit, stepping
 from perceptron_jax.engine.config import StaticConfig
+from perceptron_jax.engine.data import Data, open_reader
 from perceptron_jax.engine.layout import Layout, cast_like
 from perceptron_jax.engine.state import (
     History,
@@ -26,9 +26,8 @@ from perceptron_jax.engine.state import (
     SharedInputs,
     TileState,
 )
+from perceptron_jax.engine.stepping import Trainer
 from perceptron_jax.engine.tile import Tile
-
-Trainer = Callable[[TrainState, Array], TrainState]
 
 
 class _Cursor(NamedTuple):
@@ -36,7 +35,7 @@ class _Cursor(NamedTuple):
 
     Attributes:
         point: the index of the next eval point.
-        stale: some run has trained since the last one.
+        stale: some run has trained since the last eval point, so its measurement is out of date.
     """
 
     chunk: Array
@@ -57,7 +56,7 @@ def advance(
     inputs, points, (begin, end) = layout.arrange(inputs), shared.eval_points, bounds
     reader = layout.map(functools.partial(open_reader, data))(inputs.stream)
     tile = Tile(config, layout, data, reader, inputs.settings, points[-1] // layout.epoch_chunks)
-    trainer = tile.trainer()
+    trainer = stepping.trainer(tile)
 
     def to_next_event(carry: tuple[TileState, _Cursor]) -> tuple[TileState, _Cursor]:
         """Train to the next eval point, or until a run comes to rest, and attend to that."""
@@ -67,11 +66,15 @@ def advance(
         stale |= reached > chunk
         chunk = jnp.where(run.convergence.frozen.all(), stop, reached)
         arrived = chunk == points[point]
-        state, sums = _record(tile, state._replace(run=run), point, arrived, stale)
-        run = _freeze_settled(tile, run, sums, shared.grad_scale, reached == points[-1])
+        if config.keep_least and config.batching.period > 1:
+            # A budget of steps may end inside an epoch, so eval points offer their weights too.
+            offered = functools.partial(_keep_if_best, tile)
+            run = lax.cond(arrived & (chunk > 0), offered, lambda run: run, run)
+        state, measured = _record(tile, state._replace(run=run), point, arrived, stale)
+        stationary, frozen = config.monitor.settle(tile, run, measured, reached == points[-1])
+        run = run._replace(convergence=convergence.settle(run.convergence, stationary, frozen))
         if layout.block_epochs > 1:  # A run that rested and was not frozen has done every epoch.
-            epochs_run = jnp.where(run.convergence.frozen, run.convergence.epochs_run, reached)
-            run = run._replace(convergence=run.convergence._replace(epochs_run=epochs_run))
+            run = _with_time(run, jnp.where(run.convergence.frozen, run.convergence.time, reached))
         return state._replace(run=run), _Cursor(chunk, point + arrived, stale & ~arrived)
 
     # An eval point at chunk 0 belongs to the call that starts there; any other, to the one it ends.
@@ -84,116 +87,107 @@ def _train_until(
     tile: Tile, trainer: Trainer, run: RunState, chunk: Array, stop: Array
 ) -> tuple[RunState, Array]:
     """Train to chunk `stop`, unless a run comes to rest or all are frozen before that."""
+    period = tile.config.batching.period
 
     def goes_on(length: int, carry: tuple[RunState, Array]) -> Array:
         state = carry[0].convergence
         return (carry[1] + length <= stop) & ~state.resting.any() & ~state.frozen.all()
 
-    def train_chunk(carry: tuple[RunState, Array]) -> tuple[RunState, Array]:
-        run, chunk = carry
-        if run.ahead is None:
-            return _close_epoch(tile, run, trainer(run.train, chunk)), chunk + 1
-        ahead = trainer(run.ahead, chunk)
+    def whole_epoch(carry: tuple[RunState, Array]) -> tuple[RunState, Array]:
+        before, epoch = carry
+        run = before._replace(train=trainer(before.train, epoch, epoch + 1))
+        return _unless_frozen(tile, _close_epoch(tile, run, before.train.result), before), epoch + 1
 
-        def close() -> RunState:
-            closed = _close_epoch(tile, run._replace(ahead=None), ahead)
-            return closed._replace(ahead=closed.train)
+    def within_epoch(carry: tuple[RunState, Array]) -> tuple[RunState, Array]:
+        """Train to `stop`, or to the end of this epoch if that comes first."""
+        (before, chunk), length = carry, period * tile.layout.epoch_chunks
+        until = chunk + jnp.minimum(length - chunk % length, stop - chunk)
+        run = before._replace(train=trainer(before.train, chunk, until))
 
-        is_last = (chunk + 1) % tile.layout.epoch_chunks == 0
-        return lax.cond(is_last, close, lambda: run._replace(ahead=ahead)), chunk + 1
+        def close(run: RunState) -> RunState:
+            return _close_epoch(tile, run, run.epoch_start)._replace(epoch_start=run.train.result)
+
+        run = lax.cond(until % length == 0, close, lambda run: run, run)
+        if period > 1:
+            run = _with_time(run, jnp.broadcast_to(until, run.convergence.time.shape))
+        return _unless_frozen(tile, run, before), until
 
     def in_block(_: Array, carry: tuple[RunState, Array]) -> tuple[RunState, Array]:
-        (run, epoch), before = train_chunk(carry), carry[0].convergence
+        (run, epoch), before = whole_epoch(carry), carry[0].convergence
         # If a resting run is frozen after this block, it ended when its rest began.
         is_idle = before.frozen | (before.resting & run.convergence.resting)
-        counted = run.convergence._replace(epochs_run=jnp.where(is_idle, before.epochs_run, epoch))
-        return run._replace(convergence=counted), epoch
+        return _with_time(run, jnp.where(is_idle, before.time, epoch)), epoch
 
     carry = (run, chunk)
+    if run.epoch_start is not None:
+        return lax.while_loop(functools.partial(goes_on, 1), within_epoch, carry)
     if (length := tile.layout.block_epochs) > 1:
         block = functools.partial(lax.fori_loop, 0, length, in_block)
         carry = lax.while_loop(functools.partial(goes_on, length), block, carry)
-    return lax.while_loop(functools.partial(goes_on, 1), train_chunk, carry)
+    return lax.while_loop(functools.partial(goes_on, 1), whole_epoch, carry)
 
 
-def _close_epoch(tile: Tile, before: RunState, train: TrainState) -> RunState:
-    """Take note of the weights that an epoch led to. A frozen run keeps its own."""
-    config, layout, pocket, cross_fit = tile.config, tile.layout, before.pocket, before.cross_fit
-    if pocket is not None:
-        criterion = "train_error" if config.keep == "pocket" else "val_loss"
-        sums, block_error = tile.measure(train.result, held_out=config.keep == "best")
-        latest = cast_like(pocket, Pocket(train.result, tile.entry(sums, criterion)))
-        pocket = layout.select(latest.criterion <= pocket.criterion, latest, pocket)
-        if cross_fit is not None:
-            halves = (tile.entry(sums, name) for name in measure.HALVES)
-            noted = layout.map(crossfit.observe)(cross_fit, *halves, block_error)
-            cross_fit = cast_like(cross_fit, noted)
-    observe = functools.partial(convergence.observe, config.stop_early, config.may_rest)
-    observed = layout.map(observe)(
-        before.convergence, before.train.result, train.result, tile.settings["learning_rate"]
-    )
-    run = RunState(train, pocket, cross_fit, cast_like(before.convergence, observed), None)
-    if not config.stop_early or layout.lanes * layout.block_epochs == 1:
+def _close_epoch(tile: Tile, run: RunState, before: Params) -> RunState:
+    """Take note of the weights that an epoch led to, from the weights `before` it."""
+    config, layout = tile.config, tile.layout
+    run = _with_time(_keep_if_best(tile, run), run.convergence.time + 1)
+    if not config.monitor.watches_weights:
+        return run
+    may_rest = config.stop_early and config.monitor.may_rest
+    observe = layout.map(functools.partial(convergence.observe, config.stop_early, may_rest))
+    observed = observe(run.convergence, before, run.train.result, tile.settings["learning_rate"])
+    return run._replace(convergence=cast_like(run.convergence, observed))
+
+
+def _keep_if_best(tile: Tile, run: RunState) -> RunState:
+    """Put the latest weights in the pocket, if there is one and they are the best so far."""
+    criterion, layout, pocket, cross_fit = tile.config.keep_least, tile.layout, *run[1:3]
+    if criterion is None or pocket is None:
+        return run
+    params = run.train.result
+    measured, block_error = tile.config.monitor.measure(tile, params, criterion.held_out)
+    latest = cast_like(pocket, Pocket(params, tile.entry(measured, criterion.name)))
+    pocket = layout.select(latest.criterion <= pocket.criterion, latest, pocket)
+    if cross_fit is not None:
+        halves = (tile.entry(measured, name) for name in crossfit.HALVES)
+        noted = layout.map(crossfit.observe)(cross_fit, *halves, block_error)
+        cross_fit = cast_like(cross_fit, noted)
+    return run._replace(pocket=pocket, cross_fit=cross_fit)
+
+
+def _unless_frozen(tile: Tile, run: RunState, before: RunState) -> RunState:
+    """A frozen run is trained along with the rest of its tile, and then put back as it was."""
+    if not tile.config.stop_early or tile.layout.lanes * tile.layout.block_epochs == 1:
         return run  # A run that is alone in its tile is never trained once it is frozen.
-    return layout.select(~before.convergence.frozen, run, before)
+    return tile.layout.select(~before.convergence.frozen, run, before)
+
+
+def _with_time(run: RunState, time: Array) -> RunState:
+    return run._replace(convergence=run.convergence._replace(time=time))
 
 
 def _record(
     tile: Tile, state: TileState, point: Array, arrived: Array, stale: Array
 ) -> tuple[TileState, Array]:
     """Write entry `point` of the history, which is final once the runs have `arrived` there."""
-    layout, run = tile.layout, state.run
+    layout, monitor, run = tile.layout, tile.config.monitor, state.run
     # Once every run is frozen, the last measurement still holds.
     known = layout.take(state.history, jnp.maximum(point - 1, 0))
 
     def unless_known(wanted: Array, known: Any, function: Callable[[], Any]) -> Any:
         return lax.cond(wanted & stale, lambda: cast_like(known, function()), lambda: known)
 
-    wanted = arrived | run.convergence.resting.any() if _ties_matter(tile.config) else arrived
-    sums, block_error = unless_known(
-        wanted, (known.sums, state.block_error), lambda: tile.measure(run.reported)
+    is_needed_at_rest = tile.config.stop_early and monitor.measures_resting
+    wanted = arrived | run.convergence.resting.any() if is_needed_at_rest else arrived
+    measured, block_error = unless_known(
+        wanted, (known.measured, state.block_error), lambda: monitor.measure(tile, run.reported)
     )
     probes = known.probes and unless_known(
-        arrived, known.probes, lambda: tile.probe(run.reported, run.train.optimizer_state)
+        arrived, known.probes, lambda: monitor.probe(tile, run.reported, run.train)
     )
     history = jax.tree.map(
         lambda whole, entry: lax.dynamic_update_index_in_dim(whole, entry, point, layout.own_axis),
         state.history,
-        History(sums, probes),
+        History(measured, probes),
     )
-    return TileState(run, history, block_error), sums
-
-
-def _freeze_settled(
-    tile: Tile, run: RunState, sums: Array, grad_scale: Array, is_over: Array
-) -> RunState:
-    """Freeze the resting runs that no later step could move. At the end, find the stationary."""
-    config, layout, state = tile.config, tile.layout, run.convergence
-    may_freeze = state.resting
-    if _ties_matter(config):
-        may_freeze &= tile.entry(sums, "margin_violations") == 0
-    if config.learner.is_trick:
-        return run._replace(convergence=convergence.settle(state, may_freeze, may_freeze))
-    if config.learner.is_random:  # Noise would move it from any stationary point.
-        return run
-
-    is_slow = layout.map(functools.partial(convergence.moved_less, share=convergence.SLOW))
-    ended = ~state.frozen & is_over & is_slow(state, run.train.result)
-
-    def examine() -> tuple[Array, Array]:
-        objective, grads = tile.gradient(run.reported)
-        largest = layout.map(convergence.largest)(grads)
-        # Log-loss flattens as fast as it falls, and a separated run is still learning.
-        usual = jnp.minimum(jnp.abs(objective), 1) if config.learner.classes else 1
-        is_flat = largest <= convergence.FLAT * usual * grad_scale
-        is_fixed = is_flat if config.rests_where_flat else (largest == 0) & (objective == 0)
-        return cast_like((ended, ended), (ended & is_flat, may_freeze & is_fixed))
-
-    none = jnp.zeros_like(ended)
-    stationary, frozen = lax.cond((ended | may_freeze).any(), examine, lambda: (none, none))
-    return run._replace(convergence=convergence.settle(state, stationary | frozen, frozen))
-
-
-def _ties_matter(config: StaticConfig) -> bool:
-    """Whether a resting run must be measured, to see that no row lies on its boundary."""
-    return config.may_rest and config.has_ties and config.batch_size > 0
+    return TileState(run, history, block_error), measured

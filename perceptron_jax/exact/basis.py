@@ -4,8 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perceptron_jax.engine import batches
-from perceptron_jax.engine.batches import Data
+from perceptron_jax.engine.data import Data, scaled
 
 # Rounding alone makes redundant features vary a little along a direction that is left out. Up to
 # this many epsilons of the largest variance counts as that. Beyond it real variation may be lost,
@@ -59,7 +58,7 @@ def read(data: Data, dataset: int, fold: int, rows: np.ndarray, size: int) -> li
     rows, weights = np.pad(rows, padding, "edge"), np.pad(weights / weights.sum(), padding)
     slabs = []
     for own, weight in zip(rows.reshape(-1, size), weights.reshape(-1, size), strict=True):
-        seen = batches.scaled(scaling, x.take(own, axis=0).astype(float), y[own])
+        seen = scaled(scaling, x.take(own, axis=0).astype(float), y[own])
         features, targets = (array.reshape(size, -1).T for array in seen)
         slabs.append(Rows(features, targets, weight))
     return slabs

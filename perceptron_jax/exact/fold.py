@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from perceptron_jax.core.learner import Learner
-from perceptron_jax.core.precision import precision
-from perceptron_jax.engine.batches import Data
-from perceptron_jax.engine.inputs import training_rows
+from perceptron_jax.core.supervised import Coding
+from perceptron_jax.engine.data import Data, training_rows
+from perceptron_jax.engine.precision import precision
 from perceptron_jax.exact import basis
 from perceptron_jax.exact.basis import Basis
-from perceptron_jax.exact.objective import Derivatives, Objective
+from perceptron_jax.exact.objective import Derivatives, MeanLoss, Part
 from perceptron_jax.exact.path import TOLERANCES, Path, Solution
 from perceptron_jax.runtime import one_blas_thread
 
@@ -28,14 +27,14 @@ class Solver:
     """What all the folds share.
 
     Attributes:
-        part: the learner of one path. Only softmax ties its outputs together, and other losses
-            are solved an output at a time.
+        coding: that of the whole layer.
+        part: the outputs of one path.
         penalties: each run's l2 and l1, as [runs, 2].
     """
 
     data: Data
-    learner: Learner
-    part: Learner
+    coding: Coding
+    part: Part
     bias: bool
     slab_rows: int
     penalties: np.ndarray
@@ -73,12 +72,12 @@ class Solver:
                 if stop.is_set():
                     return []
                 parts = [path.solve(l2, l1) for path in paths]
-                may_run_away = self.learner.loss.link and not (l1 or l2)
+                may_run_away = self.part.loss.link and not (l1 or l2)
                 if may_run_away and all(path.separates() for path in paths):
                     parts = _stand_in(own, paths) or parts
                 layer = own.layer(np.vstack([part.point.weights for part in parts]))
                 if self.bias:
-                    layer["b"] += offsets - (layer["b"].mean() if self.learner.loss.joint else 0)
+                    layer["b"] += offsets - (layer["b"].mean() if self.part.loss.joint else 0)
                 iterations = np.int32(max(part.iterations for part in parts))
                 arrays = (array.astype(self.data.dtype) for array in layer.values())
                 converged = all(part.converged for part in parts)
@@ -90,18 +89,22 @@ class Solver:
 
     def _paths(self, derivatives: Derivatives, own: Basis) -> tuple[list[Path], np.ndarray]:
         """A path for each part of the outputs, and the mean that was taken from its target."""
-        learner, paths = self.learner, []
-        offsets = np.zeros(learner.outputs // self.part.outputs)
-        if self.bias and not learner.classes:
+        coding, paths = self.coding, []
+        offsets = np.zeros(coding.outputs // self.part.coding.outputs)
+        if self.bias and not coding.classes:
             offsets += sum(y @ weight for _, y, weight in own.slabs)
         for k, offset in enumerate(offsets):
             slabs = []
             for x, y, weight in own.slabs:
-                target = y[0] if learner.classes else y[k] - offset
-                target = target == k if learner.classes and len(offsets) > 1 else target
+                if coding.classes and not coding.has_labels:
+                    target = y[0] == k if len(offsets) > 1 else y[0]
+                else:
+                    target = y[k] - offset
                 slabs.append(basis.Rows(x, target.astype(x.dtype), weight))
-            tolerance = TOLERANCES[learner.dtype]
-            paths.append(Path(Objective(derivatives, slabs), own, self.part.outputs, tolerance))
+            tolerance = TOLERANCES[self.data.dtype]
+            paths.append(
+                Path(MeanLoss(derivatives, slabs), own, self.part.coding.outputs, tolerance)
+            )
         return paths, offsets
 
 

@@ -1,33 +1,32 @@
-"""`ExactJob`, which stands in for the engine's `Job` where a single layer can be solved."""
+"""`ExactJob`, the second way to execute a `Request`: a single layer is solved, and not trained."""
 
 import dataclasses
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 import jax
 import numpy as np
 
-from perceptron_jax.core.learner import Learner
-from perceptron_jax.core.losses import LOSSES
-from perceptron_jax.core.models import Perceptron
-from perceptron_jax.core.precision import precision
+from perceptron_jax.core.losses import Loss
+from perceptron_jax.core.supervised import Coding
 from perceptron_jax.engine import program
 from perceptron_jax.engine.checkpoint import Checkpointer
-from perceptron_jax.engine.collect import Collector, Outcome
+from perceptron_jax.engine.collect import Collector, Judge, Outcome
 from perceptron_jax.engine.devices import EVERYWHERE, Devices
 from perceptron_jax.engine.layout import Layout
+from perceptron_jax.engine.precision import precision
 from perceptron_jax.engine.program import Optimisation
 from perceptron_jax.engine.request import Request
-from perceptron_jax.errors import UsageError, option
 from perceptron_jax.exact import outcome
 from perceptron_jax.exact.fold import Solver
-from perceptron_jax.exact.objective import Derivatives, differentiate
+from perceptron_jax.exact.objective import Derivatives, Part, differentiate
 from perceptron_jax.runtime import cores
 
 SOLVABLE = ("log", "softmax", "mse")
 # How many features and scores a slab holds, so that it stays in the cache for both its products.
 _SLAB_NUMBERS = 2**20
-# Below this many weights times rows, float32 would save no time.
+# A problem of fewer weights times rows is solved in float64, since float32 would save no time.
 _SMALL = 10**6
 # About how many passes over the rows a run takes.
 _PASSES = 20
@@ -40,16 +39,9 @@ _COPY_BYTES = 2**29
 class ExactJob:
     """A grid of penalties, data sets and folds. Making one compiles nothing."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, loss: Loss, coding: Coding, bias: bool) -> None:
         """The epochs have no effect, and a seed has none but on the rows that it draws."""
-        config, data, exact = request.config, request.problem.data, option("optimizer", "exact")
-        learner = config.learner
-        if not isinstance(learner.model, Perceptron) or learner.model.hidden:
-            raise UsageError(f"{exact} solves a single layer. Other models need another optimizer.")
-        if learner.alternatives or learner.loss not in [LOSSES[name] for name in SOLVABLE]:
-            raise UsageError(
-                f"{exact} solves the losses {', '.join(SOLVABLE)}. Others need another optimizer."
-            )
+        data = request.data
         differ = request.grid.seed_sets_rows
         grid = dataclasses.replace(request.grid, seed_sets_batches=differ, seeds_differ=differ)
         self.request = request = dataclasses.replace(request, grid=grid)
@@ -65,17 +57,12 @@ class ExactJob:
         first_runs = np.arange(grid.members) * grid.streams
         l2, l1 = (grid.axes.get(a, np.zeros(1))[grid.index_on(a, first_runs)] for a in ("l2", "l1"))
         is_large = sizes.longest * sizes.weights > _SMALL
-        may_round = is_large and learner.loss.link is not None and not l1.any()
-        part = Learner(
-            learner.model,
-            learner.loss,
-            optimizer=None,
-            classes=learner.classes if learner.loss.joint else min(learner.classes, 2),
-            dtype=data.dtype if may_round else "float64",
-        )
-        slab_rows = _slab_rows(data.longest, sizes.features + part.outputs)
-        bias, penalties = learner.model.bias, np.column_stack([l2, l1]).astype(float)
-        self._solver = Solver(data, learner, part, bias, slab_rows, penalties)
+        may_round = is_large and loss.link is not None and not l1.any()
+        own = Coding(coding.classes if loss.joint else min(coding.classes, 2), joint=loss.joint)
+        part = Part(loss, own, data.dtype if may_round else "float64")
+        slab_rows = _slab_rows(data.longest, sizes.features + own.outputs)
+        penalties = np.column_stack([l2, l1]).astype(float)
+        self._solver = Solver(data, coding, part, bias, slab_rows, penalties)
         copies = _COPY_BYTES // (8 * sizes.longest * sizes.features)
         self._threads = 1 if is_slight else max(min(cores(), copies), 1)
         members = min(grid.members, 16)
@@ -100,17 +87,17 @@ class ExactJob:
 
     def run(
         self,
+        judge: Judge,
         progress: Callable[[float], Any] = lambda share: None,
         checkpointer: Checkpointer | None = None,
         name: str = "",
-        inseparable: Any = False,
         resume: Any = None,
         snapshot_bytes: int = 0,
         start: Any = None,
     ) -> tuple[Outcome, None]:
         """Solve every run, as `Job.run` trains them. There is no state to go on from."""
         data, grid, layout = self._solver.data, self.request.grid.distinct, self._layout
-        collector = Collector(self.request, np.zeros(1), False)
+        collector = Collector(self.request, np.zeros(1), judge)
         (derivatives, measure), checkpointer = self.compile(), checkpointer or Checkpointer(None)
         files = [f"{name}-exact-{stream}" for stream in range(grid.streams)]
         saved = [checkpointer.read(file, self.request.devices) for file in files]
@@ -124,8 +111,9 @@ class ExactJob:
                     iterations, converged, *arrays = (a[runs[0] // grid.streams] for a in solved)
                     params = [dict(zip("wb", arrays, strict=False))]
                     measured = measure(placed, tile, params)
-                    state = outcome.as_state(layout, params, measured, iterations, converged)
-                    collector.add(state, runs)
+                    records = outcome.records(layout, params, measured, iterations, converged)
+                    real = runs.ravel() >= 0
+                    collector.add(runs.ravel()[real], jax.tree.map(itemgetter(real), records))
                 progress(1 / grid.streams)
         return collector.finish(), None
 

@@ -3,14 +3,14 @@
 import numpy as np
 
 from perceptron_jax.exact.newton import damped
-from perceptron_jax.exact.objective import Objective
+from perceptron_jax.exact.objective import MeanLoss
 
 # The working set doubles at each step, or grows by this many weights if that is more.
 _GROWTH = 32
 
 
 def lasso_step(
-    objective: Objective, weights: np.ndarray, gradient: np.ndarray, l2: np.ndarray, l1: np.ndarray
+    objective: MeanLoss, weights: np.ndarray, gradient: np.ndarray, l2: np.ndarray, l1: np.ndarray
 ) -> np.ndarray:
     """`gradient` includes the smooth penalty. `l2` and `l1` are the strengths for each feature."""
     step = np.zeros_like(gradient)

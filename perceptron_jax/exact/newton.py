@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.linalg import norm
 
-from perceptron_jax.exact.objective import Objective, Point
+from perceptron_jax.exact.objective import MeanLoss, Point
 
 # With more weights than this, softmax's Hessian is approximated as if every row bent alike.
 _MOST_EXACT = 256
@@ -25,7 +25,7 @@ class Newton:
     The Hessian is computed anew once the steps since the last one have cost as much as it does.
     """
 
-    def __init__(self, objective: Objective, outputs: int) -> None:
+    def __init__(self, objective: MeanLoss, outputs: int) -> None:
         self._objective, features = objective, len(objective.slabs[0].x)
         self._is_exact = outputs == 1 or outputs * features <= _MOST_EXACT
         # What a Hessian costs, in steps. On few rows, both cost little but Python's overhead.

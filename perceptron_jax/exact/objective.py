@@ -14,10 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from perceptron_jax.core.learner import Learner
-from perceptron_jax.core.tracing import Traced, trace
+from perceptron_jax.core.losses import Loss
+from perceptron_jax.core.supervised import Coding, example_loss
 from perceptron_jax.engine import program
 from perceptron_jax.engine.program import Optimisation
+from perceptron_jax.engine.tracing import Traced, trace
 from perceptron_jax.exact.basis import Rows
 
 
@@ -33,11 +34,24 @@ class Derivatives(NamedTuple):
     second: Callable[..., Any]
 
 
-def differentiate(learner: Learner, rows: int, device: Any, level: Optimisation) -> Derivatives:
-    def loss(scores: Array, y: Array, weight: Array) -> Array:
-        return weight * learner.example_loss(scores, learner.target(y), {})
+class Part(NamedTuple):
+    """The outputs that are solved together: all of them under softmax, and otherwise one.
 
-    scores, number = np.zeros(learner.outputs, learner.dtype), np.zeros((), learner.dtype)
+    Attributes:
+        dtype: in which its products are computed.
+    """
+
+    loss: Loss
+    coding: Coding
+    dtype: str
+
+
+def differentiate(part: Part, rows: int, device: Any, level: Optimisation) -> Derivatives:
+    def loss(scores: Array, y: Array, weight: Array) -> Array:
+        target = part.coding.target(y, part.dtype)
+        return weight * example_loss(part.loss, part.coding, scores, target)
+
+    scores, number = np.zeros(part.coding.outputs, part.dtype), np.zeros((), part.dtype)
     return _compiled(trace(loss, scores, number, number), rows, device, level)
 
 
@@ -71,7 +85,7 @@ class Point(NamedTuple):
     gradient: np.ndarray
 
 
-class Objective(NamedTuple):
+class MeanLoss(NamedTuple):
     """A loss on some rows. Sums over slabs are in float64, whatever the slabs are in."""
 
     derivatives: Derivatives

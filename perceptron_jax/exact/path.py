@@ -7,7 +7,7 @@ import numpy as np
 from perceptron_jax.exact.basis import Basis
 from perceptron_jax.exact.lasso import lasso_step
 from perceptron_jax.exact.newton import Newton
-from perceptron_jax.exact.objective import Objective, Point
+from perceptron_jax.exact.objective import MeanLoss, Point
 
 # A run has converged when its Newton decrement gᵀH⁻¹g, for each weight, is below the square of
 # this times the objective. No change of the units of features or target alters that.
@@ -25,7 +25,7 @@ class Solution(NamedTuple):
 class Path:
     """The minima of one objective. Each call of `solve` starts where the last one ended."""
 
-    def __init__(self, objective: Objective, basis: Basis, outputs: int, tolerance: float) -> None:
+    def __init__(self, objective: MeanLoss, basis: Basis, outputs: int, tolerance: float) -> None:
         self._objective, self._basis, self._tolerance = objective, basis, tolerance
         self._newton = None if basis.axes is None else Newton(objective, outputs)
         self._origin = self._point = objective.at(np.zeros((outputs, len(basis.lengths))))

@@ -1,18 +1,15 @@
 """The table of `Runs.compare`, as text, HTML, Markdown and LaTeX."""
 
 import dataclasses
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from perceptron_jax.analysis import families, ranking
 from perceptron_jax.errors import choose
-from perceptron_jax.names import DIVERGED
 from perceptron_jax.report import text, wording
-
-if TYPE_CHECKING:
-    from perceptron_jax.api.runs import Runs
+from perceptron_jax.results.results import Results
 
 _EDGE = "†"
 
@@ -52,30 +49,31 @@ class Comparison:
         return f"% {text.latex(self.caption)}\n{text.latex_table(self.header, self.rows)}\n"
 
 
-def quantity(runs: "Runs", metric: str) -> str:
+def quantity(runs: Results, metric: str) -> str:
     """A metric in words, such as "held-out accuracy"."""
     split, _, kind = metric.partition("_")
     rows = {"train": "training", "val": "held-out", "test": "test"}.get(split)
-    name = runs.source.scoring.name if kind == "score" else kind
+    name = runs.scoring.name if kind == "score" and runs.scoring.name else kind
     return f"{rows} {name}" if rows and kind else metric.replace("_", " ")
 
 
-def by_seed(runs: "Runs", metric: str) -> np.ndarray:
-    """[settings, seeds]: the mean over folds, or NaN where a run diverged."""
-    diverged = runs.by_setting("status") == DIVERGED
-    return np.where(diverged, np.nan, runs.by_setting(metric)).mean(2, float)
+def tuned_axes(runs: Results, keys: Sequence[str]) -> list[str]:
+    """The settings, beside these, that have several values."""
+    return [name for name in runs.settings if name not in keys and len(runs.axes.get(name, ())) > 1]
 
 
-def compare(runs: "Runs", keys: list[str], metric: str | None) -> Comparison:
+def compare(runs: Results, keys: list[str], metric: str | None) -> Comparison:
     for key in keys:
         choose("axis", key, runs.settings)
     metric = metric or ranking.default_metric(runs)
     choose("metric", metric, dict.fromkeys(runs.scalars[1:]))
     ranked, chooser = ranking.rank_runs(runs, metric), ranking.criterion(runs, metric)[0]
     is_ranked = metric == chooser and metric.endswith("_score")
-    compared = ranked.by_seed if is_ranked else by_seed(runs, metric)
+    compared = ranked.by_seed if is_ranked else ranking.by_seed(runs, metric)
+    if not chooser:  # Nothing can pick a best setting, so each has a row of its own.
+        keys = [*keys, *tuned_axes(runs, keys)]
     records = [record for _, record in families.compare(runs, keys, ranked, compared)]
-    tuned = [n for n in runs.settings if n not in keys and len(runs.axes.get(n, ())) > 1]
+    tuned, first = tuned_axes(runs, keys), "leader" if chooser else "first"
     rows = []
     for place, record in enumerate(records):
         is_edge = bool({"lowest", "highest"} & set(record["rate_cautions"]))
@@ -85,11 +83,16 @@ def compare(runs: "Runs", keys: list[str], metric: str | None) -> Comparison:
         score = _with_interval(record["score"], record["interval"], "", metric.endswith("_score"))
         gap = _with_interval(record["difference"], record["difference_interval"], "+")
         score += wording.mishaps(record["own_statuses"])
-        rows.append([*cells, score, gap if place else "leader", f"{record['failed']:.0%}"])
+        rows.append([*cells, score, gap if place else first, f"{record['failed']:.0%}"])
     seeds = len(runs.repeats["seed"])
+    choice = "Nothing ranks these settings, so each is shown."
+    if chooser:
+        choice = (
+            f"Each at its best setting by {quantity(runs, chooser)}, which is not corrected for "
+            "that search."
+        )
     caption = (
-        f"Each at its best setting by {quantity(runs, chooser)}, which is not corrected for that "
-        f"search. Means over {seeds:,} seed{'s' * (seeds > 1)} ± a 95% interval; differences are "
+        f"{choice} Means over {seeds:,} seed{'s' * (seeds > 1)} ± a 95% interval; differences are "
         f"paired by seed. {_seeds_vary(runs)} {wording.FAILED_KEY}"
     )
     if any(record["pruned"] for record in records):
@@ -100,29 +103,35 @@ def compare(runs: "Runs", keys: list[str], metric: str | None) -> Comparison:
     if any(record["at_edge"] for record in records):
         caption += f" {_EDGE} The best rate is at the edge of the grid."
     best = [f"best {name.removeprefix('learning_')}" for name in tuned]
-    header = [*keys, *best, quantity(runs, metric), "against leader", "failed"]
+    header = [*keys, *best, quantity(runs, metric), f"against {first}", "failed"]
     return Comparison(records, header, rows, caption)
 
 
-def leaderboard(runs: "Runs", most: int = 10) -> str:
+def leaderboard(runs: Results, caption: str, most: int = 10) -> str:
     """The best settings as HTML, for a notebook."""
     ranked, status = ranking.rank_runs(runs), runs.by_setting("status")
-    names = [name for name in runs.settings if name in runs.axes] or ["method"]
+    names = [name for name in runs.settings if name in runs.axes]
+    names = names or ["method" if runs.subject == "model" else runs.subject]
+    measure = ranking.criterion(runs, None)[0]
+    if runs.scoring.name:
+        measure = "val_score" if "val_score" in runs.scalars else "train_score"
     rows = [
         [
             *(wording.number(runs.setting(row)[name]) for name in names),
-            f"{ranked.score[row]:.4f}",
+            *([f"{ranked.score[row]:.4f}"] if measure else []),
             wording.statuses(families.status_counts(status[row])),
         ]
         for row in ranked.order[:most]
     ]
-    score = quantity(runs, "val_score" if "val_score" in runs.scalars else "train_score")
-    return text.html_table([*names, score, "status"], rows, repr(runs))
+    header = [*names, *([quantity(runs, measure)] if measure else []), "status"]
+    return text.html_table(header, rows, caption)
 
 
-def _seeds_vary(runs: "Runs") -> str:
+def _seeds_vary(runs: Results) -> str:
     if "train_size" in runs.settings:
         return "A seed sets the training rows, the start and the row order."
+    if any(group.facts.get("is_drawn") for group in runs.groups):
+        return "A seed sets the start and the draws."
     return "A seed sets the start and the row order, so the interval is for these rows alone."
 
 

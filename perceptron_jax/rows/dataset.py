@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -106,6 +108,12 @@ class Dataset:
     time_name: str | None = None  # The column that those come from.
     # [rows], equal for rows of one date, even where the dates are not in order.
     moments: np.ndarray | None = field(default=None, repr=False)
+
+
+def labels_from_names(names: Sequence[str]) -> np.ndarray:
+    """A file's labels: as integers if that is how all of them were written."""
+    are_integers = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name) for name in names)
+    return np.array([int(name) if are_integers else name for name in names])
 
 
 def _feature_to_json(feature: Feature) -> dict[str, Any]:

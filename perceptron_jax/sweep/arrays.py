@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from perceptron_jax.engine.batches import NEVER_HELD_OUT
+from perceptron_jax.engine.data import NEVER_HELD_OUT
 from perceptron_jax.engine.devices import aligned
 from perceptron_jax.errors import UsageError, naming, option
 from perceptron_jax.rows import foreign
@@ -35,6 +35,17 @@ def targets(values: Any) -> np.ndarray:
     return y
 
 
+def are_labels(x: tuple[int, ...], y: np.ndarray, datasets: bool | None) -> bool:
+    """Whether `y` holds several labels of 0 and 1 for each row of an array of shape `x`.
+
+    Where the shapes could also mean data sets they do, unless `datasets` is False.
+    """
+    fits = y.ndim == 2 and len(x) >= 2 and len(y) == x[0] and y.shape[1] > 1
+    if not fits or datasets or (datasets is None and y.shape[1] in x[: 1 + (len(x) > 2)]):
+        return False
+    return y.dtype.kind in "biuf" and bool(np.isin(y, (0, 1)).all())
+
+
 def find_stacked(
     x: tuple[int, ...], y: tuple[int, ...], regression: bool, datasets: bool | None
 ) -> tuple[bool, bool]:
@@ -53,7 +64,7 @@ def find_stacked(
     if not readings:
         raise UsageError(
             f"x has shape {x} and y has shape {y}, but y must have one value for each row of x. "
-            "Flatten a column with y.ravel(), and give classes as labels, not one-hot."
+            "Flatten a column with y.ravel(), and write several labels to a row as 0 and 1."
         )
     if len({any(reading) for reading in readings}) > 1:
         raise UsageError(
@@ -72,10 +83,7 @@ def features(x: np.ndarray, dtype: str, as_floats: bool) -> np.ndarray:
             f"x holds {x.dtype}, not real numbers. Give text and dates in a data frame."
         )
     if x.dtype.kind in "iub" and not as_floats:
-        narrow = np.dtype(f"{x.dtype.kind}{min(x.itemsize, 4)}")
-        if narrow != x.dtype and not np.array_equal(x, x.astype(narrow)):
-            raise UsageError("x holds integers of over 32 bits. Give floats, or smaller tokens.")
-        return aligned(x, narrow)
+        return integers("x", x)
     try:
         with np.errstate(over="ignore"):
             x = aligned(x, dtype)
@@ -83,6 +91,14 @@ def features(x: np.ndarray, dtype: str, as_floats: bool) -> np.ndarray:
         raise UsageError(f"x must hold numbers ({error}). Give text in a data frame.") from None
     _check_finite("x", x)
     return x
+
+
+def integers(name: str, array: np.ndarray) -> np.ndarray:
+    """A private copy of integers or Booleans, in at most the 32 bits that JAX holds by default."""
+    narrow = np.dtype(f"{array.dtype.kind}{min(array.itemsize, 4)}")
+    if narrow != array.dtype and not np.array_equal(array, array.astype(narrow)):
+        raise UsageError(f"{name} holds integers of over 32 bits. Give floats, or smaller tokens.")
+    return aligned(array, narrow)
 
 
 def check_resolution(x: np.ndarray, dtype: str, is_scaled: bool) -> None:
@@ -133,7 +149,16 @@ def row_weights(values: Any, rows: int) -> np.ndarray:
     return weights
 
 
-def folds(values: Any, rows: int, kept: np.ndarray) -> np.ndarray:
+def given_folds(
+    given: Any, rows: int, kept: np.ndarray, y: np.ndarray, groups: np.ndarray | None
+) -> np.ndarray | None:
+    """The fold of each of the `kept` rows, from an array or a splitter; None for a mere count."""
+    if hasattr(given, "get_n_splits"):
+        return _folds_of_splitter(given, y, groups)
+    return _folds(given, rows, kept) if np.ndim(given) else None
+
+
+def _folds(values: Any, rows: int, kept: np.ndarray) -> np.ndarray:
     """The fold that holds out each of the `kept` rows."""
     fold_of_row = _per_row("folds", values, rows)
     if fold_of_row.dtype.kind == "b":
@@ -151,7 +176,7 @@ def folds(values: Any, rows: int, kept: np.ndarray) -> np.ndarray:
     return fold_of_row.astype(np.int32)
 
 
-def folds_of_splitter(splitter: Any, y: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+def _folds_of_splitter(splitter: Any, y: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     """The fold that holds out each row, from a splitter of scikit-learn such as `KFold`."""
     fold_of_row, rows = np.full(len(y), NEVER_HELD_OUT, np.int32), np.zeros((len(y), 1))
     with naming(f"folds={type(splitter).__name__}"):

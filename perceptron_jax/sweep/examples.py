@@ -1,23 +1,17 @@
 """From the arrays and frames that a caller gives to checked `Dataset`s."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from perceptron_jax.core.models import Perceptron
 from perceptron_jax.engine.devices import aligned
-from perceptron_jax.errors import UsageError, option, warn
-from perceptron_jax.rows.dataset import Dataset, Feature, Schema
+from perceptron_jax.errors import UsageError, option
+from perceptron_jax.rows.dataset import Dataset, Feature, Schema, labels_from_names
 from perceptron_jax.rows.foreign import is_frame
 from perceptron_jax.sweep import arrays
 from perceptron_jax.sweep.options import Options
-from perceptron_jax.tables.formats import frames
-from perceptron_jax.tables.formats.arrays import with_target
-from perceptron_jax.tables.reading.encoding import load_like
-from perceptron_jax.tables.reading.loading import load
-from perceptron_jax.tables.reading.table import Numbers, Text
-from perceptron_jax.tables.winner.predictor import labels_from_names
 
 # Past this many distinct numbers, with few rows to each, a target is not assumed to be classes.
 _MANY_CLASSES = 20
@@ -42,7 +36,17 @@ class Examples(NamedTuple):
     fold_of_row: np.ndarray | None
 
 
-def read(x: Any, y: Any, options: Options) -> Examples:
+class FrameReader(Protocol):
+    """What turns a data frame into rows. The front door brings the one in `tables/intake.py`."""
+
+    def read_frame(self, x: Any, y: Any, options: Options) -> tuple[Dataset, np.ndarray, int]:
+        """The rows that it keeps, the user's own labels, and how many rows the frame has."""
+
+    def read_like(self, train: Dataset, name: str, given: Any, dtype: str) -> Dataset:
+        """A pair `(x, y)` of validation or test rows, read as the training rows were."""
+
+
+def read(x: Any, y: Any, options: Options, reader: FrameReader) -> Examples:
     is_table, stacked = isinstance(x, Dataset) or is_frame(x), (False, False)
     is_scaled = any(grid.scale != "none" for grid in options.each_grid)
     if isinstance(x, Dataset):
@@ -54,13 +58,16 @@ def read(x: Any, y: Any, options: Options) -> Examples:
     elif y is None:
         raise UsageError("y is missing. Give the targets, or the name of a data frame's column.")
     elif is_table:
-        train, labels, rows = _read_frame(x, y, options)
+        train, labels, rows = reader.read_frame(x, y, options)
         train = dataclasses.replace(train, x=aligned(train.x))
         positions = train.source_rows - 1
     else:
         x, y = arrays.dense("x", x), arrays.targets(y)
-        task = _task(y, options)
-        stacked = arrays.find_stacked(x.shape, y.shape, task == "regression", options.datasets)
+        task = task_of(y, options)
+        if task == "classification" and arrays.are_labels(x.shape, y, options.datasets):
+            _check_labels_apart(options)
+        else:
+            stacked = arrays.find_stacked(x.shape, y.shape, task == "regression", options.datasets)
         positions = np.arange(rows := x.shape[stacked[0]])
         kept = _weighty(options.weights, rows)
         found = arrays.classes_of(_take(y, kept, stacked[1])) if task != "regression" else None
@@ -76,16 +83,13 @@ def read(x: Any, y: Any, options: Options) -> Examples:
         train = subset(dataclasses.replace(train, weights=weights), weights > 0, stacked)
         positions = positions[weights > 0]
     examples = Examples(train, None, None, labels, is_table, stacked, None)
-    fold_of_row = None
-    if hasattr(options.folds, "get_n_splits"):
-        fold_of_row = arrays.folds_of_splitter(
-            options.folds, train.y[(0,) * stacked[1]], train.groups
-        )
-    elif np.ndim(options.folds):
-        fold_of_row = arrays.folds(options.folds, rows, positions)
+    # A splitter stratifies by the first data set, and by the first of several labels.
+    strata = train.y[(0,) * stacked[1]]
+    strata = strata[:, 0] if strata.ndim > 1 and train.classes else strata
+    fold_of_row = arrays.given_folds(options.folds, rows, positions, strata, train.groups)
     return examples._replace(
-        validation=_read_like(examples, "validation", options),
-        test=_read_like(examples, "test", options),
+        validation=_read_like(examples, "validation", options, reader),
+        test=_read_like(examples, "test", options, reader),
         fold_of_row=fold_of_row,
     )
 
@@ -134,7 +138,7 @@ def _private(dataset: Dataset, dtype: str) -> Dataset:
     return dataclasses.replace(dataset, x=aligned(dataset.x, dtype), **copies)  # type: ignore[arg-type]
 
 
-def _task(y: np.ndarray, options: Options) -> str:
+def task_of(y: np.ndarray, options: Options) -> str:
     """What the caller said, or what the losses are for. Numbers that fit both are refused."""
     if options.task is not None:
         return options.task
@@ -154,38 +158,6 @@ def _task(y: np.ndarray, options: Options) -> str:
     )
 
 
-def _read_frame(x: Any, y: Any, options: Options) -> tuple[Dataset, np.ndarray, int]:
-    """The rows as the reader decides, the user's own labels, and how many rows the frame has."""
-    given = frames.columns_of(x)
-    table = frames.read_frame("table", x, given)
-    if isinstance(y, str):
-        target = table.find(y, "y")
-        y = list(given.values())[target]
-    elif np.ndim(values := arrays.dense("y", y)) != 1 or len(values) != len(table):
-        raise UsageError(
-            f"y must have one value for each row of the frame; its shape is {values.shape}. For a "
-            "target of several numbers, give x as an array."
-        )
-    else:
-        target, table = len(given), with_target(table, y, str(getattr(y, "name", None) or "y"))
-    rows, column = len(table), table.columns[target]
-    task = _task(
-        column.present() if isinstance(column, Numbers) else np.array(column.levels), options
-    )
-    if task == "classification" and isinstance(column, Text):
-        # The labels are given back as predictions, so none is merged or taken for a gap.
-        columns = list(table.columns)
-        columns[target] = dataclasses.replace(column, origin="categories")
-        table = dataclasses.replace(table, columns=columns)
-    if options.weights is not None:
-        table = table.drop(arrays.row_weights(options.weights, rows) == 0)
-    dataset = load(table, target=target, task=task, dtype=options.dtype, **options.reading)
-    if len(dataset.y) < len(table):
-        warn(f"{dataset.notes[0]} The frame has {rows:,} rows.")
-    first_rows = np.unique(dataset.y, return_index=True)[1][: len(dataset.classes)]
-    return dataset, arrays.targets(arrays.dense("y", y)[dataset.source_rows[first_rows] - 1]), rows
-
-
 def _from_arrays(
     x: np.ndarray,
     y: np.ndarray,
@@ -201,18 +173,35 @@ def _from_arrays(
     as_floats |= any(grid.scale != "none" for grid in options.each_grid)
     x = arrays.features(x, options.dtype, as_floats)
     y = arrays.numbers(y, options.dtype) if labels is None else arrays.class_indices(y, labels)
-    names = tuple(f"x{j + 1}" for j in range(x[(0,) * (1 + stacked[0])].size))
     classes = None if labels is None else tuple(map(_class_name, labels.tolist()))
+    return unnamed(x, y, rows, x[(0,) * (1 + stacked[0])].size, classes)
+
+
+def unnamed(
+    x: np.ndarray, y: np.ndarray, rows: np.ndarray, features: int, classes: tuple[str, ...] | None
+) -> Dataset:
+    """A data set of arrays, whose features are called x1, x2 and so on. `rows` count from 0."""
+    names = tuple(f"x{j + 1}" for j in range(features))
     schema = Schema((*names, "y"), False, tuple(map(Feature, names)), Feature("y", classes))
     known = (schema.task, schema.classes, names, "y")
     return Dataset("arrays", x, y, *known, None, None, rows + 1, schema, (), sha256="")
+
+
+def _check_labels_apart(options: Options) -> None:
+    if any(loss.joint for loss in options.losses):
+        raise UsageError(
+            "y has several columns of 0 and 1, which softmax and other joint losses cannot take. "
+            "If they are one-hot, give y.argmax(1). For several labels to a row, use log."
+        )
 
 
 def _class_name(label: Any) -> str:
     return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
 
 
-def _read_like(examples: Examples, name: str, options: Options) -> Dataset | None:
+def _read_like(
+    examples: Examples, name: str, options: Options, reader: FrameReader
+) -> Dataset | None:
     """The validation or test rows, read as the training rows were."""
     given, train, stacked = getattr(options, name), examples.train, examples.stacked
     if given is None:
@@ -224,15 +213,7 @@ def _read_like(examples: Examples, name: str, options: Options) -> Dataset | Non
     if not (isinstance(given, tuple | list) and len(given) == 2):
         raise UsageError(f"{name} must be a pair (x, y).")
     if examples.is_table or is_frame(given[0]):
-        x, y = given
-        if isinstance(y, str) and y != train.target_name:
-            if y not in (columns := frames.columns_of(x) if is_frame(x) else {}):
-                raise UsageError(f"The data frame has no column {y!r}.")
-            y = columns[y]
-        dataset = load_like(train.schema, x if isinstance(y, str) else (x, y), options.dtype)
-        for note in dataset.notes[1:]:
-            warn(f"{name}: {note}")
-        return dataset
+        return reader.read_like(train, name, given, options.dtype)
     pair, given = [], (arrays.dense(name, given[0]), arrays.targets(given[1]))
     for array, known, has_sets in zip(given, (train.x, train.y), stacked, strict=True):
         if has_sets and array.ndim == known.ndim - 1:  # The data sets share these rows.

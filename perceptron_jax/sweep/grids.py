@@ -4,19 +4,18 @@ import itertools
 
 import numpy as np
 
-from perceptron_jax.core.learner import COMMON_SETTINGS
 from perceptron_jax.errors import UsageError
+from perceptron_jax.learners.parts import COMMON_SETTINGS
 from perceptron_jax.names import COLUMNS
 from perceptron_jax.sweep import routing, settings, variants
-from perceptron_jax.sweep.examples import Examples
 from perceptron_jax.sweep.options import READER_KEYWORDS, Options
-from perceptron_jax.sweep.variants import Expansion, Variant
+from perceptron_jax.sweep.variants import Designs, Expansion, Variant
 
 
-def expand(options: Options, examples: Examples) -> Expansion:
+def expand(options: Options, designs: Designs) -> Expansion:
     """A setting is an axis if some grid gives a list of it, or if the grids differ in it."""
     routing.check_unambiguous(options)
-    parts = [variants.expand(grid, examples) for grid in options.each_grid]
+    parts = [variants.expand(grid, designs) for grid in options.each_grid]
     _check_used(options, parts)
     listed = {name for grid in options.each_grid for name in settings.listed(grid)}
     found = [(part.axes, variant) for part in parts for variant in part.variants]
@@ -68,8 +67,12 @@ def _with_defaults(
 
 def _check_used(options: Options, parts: list[Expansion]) -> None:
     given = {name for grid in options.each_grid for name in grid.settings}
-    used = {route.setting for p in parts for v in p.variants for route in v.learner.routes}
-    if unused := given - used - {*COMMON_SETTINGS}:
+    used = {route.setting for p in parts for v in p.variants for route in v.learner.parts.routes}
+    if options.kind != "algorithm":
+        used |= {*COMMON_SETTINGS}
+    elif any(grid.learning_rate is not None for grid in options.each_grid):
+        given.add("learning_rate")
+    if unused := given - used:
         owner, _, parameter = (name := min(unused)).rpartition("__")
         if name in READER_KEYWORDS:
             raise UsageError(
@@ -80,10 +83,15 @@ def _check_used(options: Options, parts: list[Expansion]) -> None:
                 f"{name} reaches nothing, since the sweep itself applies {parameter}. For a value "
                 f"that only {owner} has, sweep it apart, or give it a grid of its own in grids=."
             )
+        own = "model, method" if options.kind == "method" else options.kind
         if owner:
             raise UsageError(
-                f"{name} reaches nothing: no model, method, optimizer, metric or probe called "
+                f"{name} reaches nothing: no {own}, optimizer, metric or probe called "
                 f"{owner} has a parameter {parameter}."
+            )
+        if options.kind != "method":
+            raise UsageError(
+                f"{name} reaches nothing: no function of this {own} or sweep names it."
             )
         raise UsageError(
             f"{name} is neither an option of a sweep nor a parameter of its optimizer, loss, "

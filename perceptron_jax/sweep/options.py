@@ -1,51 +1,107 @@
-"""The arguments of `run_sweep` that decide its results, and reading those that name things."""
+"""`Options`: the arguments of `run_sweep` that decide its results, as one checked record."""
 
+import dataclasses
 import functools
 import math
-import types
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from perceptron_jax.core import metrics, probes
-from perceptron_jax.core.losses import LOSSES, Loss
-from perceptron_jax.core.models import Perceptron
-from perceptron_jax.core.optimizers import OPTIMIZERS, SCHEDULES
-from perceptron_jax.core.order import ORDERS
+from perceptron_jax.core.batches import ORDERS
+from perceptron_jax.core.losses import Loss
 from perceptron_jax.engine import limits
-from perceptron_jax.engine.config import KEEPS
+from perceptron_jax.engine.layout import Layout
 from perceptron_jax.errors import UsageError, choose, option
 from perceptron_jax.names import COLUMNS, RESULTS
 from perceptron_jax.results.groups import REPEATS
+from perceptron_jax.sweep import choices
+from perceptron_jax.sweep.choices import Choices, whole
 
-Method = str | Loss | Callable[..., Any]
-TRICK, EXACT = "trick", "exact"
-# The keywords, beside other settings, in which the grids of one sweep may differ.
-_OF_A_GRID = (
-    *("method", "model", "optimizer", "schedule", "learning_rate", "batch_size", "train_size"),
-    *("keep", "scale", "refit", "contends"),
-)
+KEEPS = ("last", "average", "pocket", "best")
+USUAL_EPOCHS, USUAL_RATE = 100, 0.1
 # The keywords of `data.load` that `run_sweep` passes on for a data frame, in `Options.reading`.
 READER_KEYWORDS = (
     *("ignore", "categorical", "numeric", "group", "weight", "time"),
     *("positive", "match_case", "keep_na"),
 )
-_OTHER_NAMES = ("model", "schedule", "train_size", "epochs", "curves", "held_out", "notes")
+# The keywords, beside other settings, in which the grids of one sweep may differ.
+_OF_A_GRID = (
+    *("method", "model", "objective", "algorithm", "optimizer", "schedule", "learning_rate"),
+    *("batch_size", "train_size", "keep", "scale", "refit", "contends"),
+)
+# What else `Runs` or its table calls by these names, so that a probe cannot have one.
+_TAKEN_NAMES = (
+    *("model", "objective", "algorithm", "schedule", "train_size"),
+    *("epochs", "steps", "steps_run", "curves", "held_out", "notes"),
+)
+# The keywords that mean nothing to a sweep of an objective, of an algorithm, or of drawn data.
+_OF_A_MODEL = ("method", "model", "task", "weights", "class_weight", "scale", "inseparable")
+_NOT_FOR = {
+    "objective": ("an objective, which decides itself what a batch means", _OF_A_MODEL),
+    "algorithm": ("an algorithm, whose step is the whole rule", (*_OF_A_MODEL, "optimizer")),
+    "draw": (
+        "data that is drawn afresh, which has no rows",
+        ("epochs", "folds", "train_size", "weights", "class_weight", "scale", "inseparable"),
+    ),
+}
 
 
-class Choices(NamedTuple):
-    """A setting's values, with their labels."""
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Options:
+    """`run_sweep` explains each keyword, and takes its default from here.
 
-    labels: list[Any]
-    values: list[Any]
+    Attributes:
+        settings: the keywords that `run_sweep` does not name, such as `l2` or `momentum`.
+        reading: the keywords for the reader of a data frame.
+        draw: the function that was given in place of `x`, if the data is drawn afresh.
+    """
 
+    method: Any = "log"
+    model: Any = None
+    objective: Any = None
+    algorithm: Any = None
+    optimizer: Any = "sgd"
+    schedule: Any = "constant"
+    learning_rate: Any = None
+    batch_size: int | Sequence[int] = 0
+    train_size: int | Sequence[int] | None = None
+    seeds: Any = 1
+    epochs: int | None = None
+    steps: int | None = None
+    order: str = "shuffle"
+    keep: str = "last"
+    stop_early: bool = True
+    task: str | None = None
+    datasets: bool | None = None
+    weights: Any = None
+    class_weight: str = "none"
+    scale: str = "none"
+    folds: Any = None
+    split: str = "auto"
+    validation: Any = None
+    test: Any = None
+    metrics: Any = ()
+    probes: Any = ()
+    eval_every: int | None = None
+    eval_at: Any = None
+    rank_by: str | None = None
+    prune: bool = False
+    refit: bool = True
+    contends: bool = True
+    grids: Sequence[Mapping[str, Any]] = ()
+    dtype: str = "float32"
+    inseparable: Any = None
+    keep_state: bool | None = None
+    devices: Sequence[Any] | None = None
+    layout: Layout | None = None
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    reading: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    draw: Callable[..., Any] | None = None
 
-class Options(types.SimpleNamespace):
-    """The `keywords` that `run_sweep` names, each also an attribute, and its other `settings`."""
-
-    def __init__(self, keywords: dict[str, Any], settings: dict[str, Any]) -> None:
-        super().__init__(**keywords, keywords=keywords, settings=settings)
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dtype", str(self.dtype))
         allowed = {
             "order": ORDERS,
             "keep": KEEPS,
@@ -55,54 +111,96 @@ class Options(types.SimpleNamespace):
         }
         for name, values in allowed.items():
             choose(name, str(getattr(self, name)), dict.fromkeys(values))
-        if self.rank_by is not None:
-            signed = (sign + name for name in self.own_metrics for sign in ("", "-"))
-            choose("rank_by", str(self.rank_by), dict.fromkeys(("score", "loss", *signed)))
         if self.task is not None:
             choose("task", self.task, dict.fromkeys(("classification", "regression")))
-        self.dtype: str = str(self.dtype)
-        self.epochs: int = whole("epochs", self.epochs, 1, limits.MAX_EPOCHS)
-        keywords.update(dtype=self.dtype, epochs=self.epochs)
+        for one, other in (("objective", "algorithm"), ("epochs", "steps")):
+            if self._is_given(one) and self._is_given(other):
+                raise UsageError(f"Give {option(one)} or {option(other)}, not both.")
+        self._refuse_what_cannot_apply()
         taken = {f"{s}_{m}" for s in ("train", "val", "test") for m in self.own_metrics}
         if clashes := taken & self.own_probes.keys():
             raise UsageError(f"{min(clashes)} would name both a probe and a metric. Rename one.")
 
+    @classmethod
+    def of_call(cls, given: Mapping[str, Any], draw: Callable[..., Any] | None) -> "Options":
+        """From a call's keywords. A name that is no field is one of the `settings`."""
+        fields = {field.name for field in dataclasses.fields(cls)} - {"settings", "draw"}
+        named = {name: value for name, value in given.items() if name in fields}
+        settings = {name: value for name, value in given.items() if name not in fields}
+        return cls(**named, settings=settings, draw=draw)
+
     def but(self, /, **changes: Any) -> "Options":
         """With these keywords or settings changed."""
-        keywords = {name: changes.pop(name, value) for name, value in self.keywords.items()}
-        return Options(keywords, self.settings | changes)
+        return self.of_call({**self.keywords, **self.settings, **changes}, self.draw)
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """Those that a call names. The `settings`, and the function that draws, are not."""
+        names = (field.name for field in dataclasses.fields(self))
+        return {name: getattr(self, name) for name in names if name not in ("settings", "draw")}
+
+    @property
+    def kind(self) -> str:
+        """The keyword that says what is trained: "objective", "algorithm" or "method"."""
+        given = {**self.keywords, **(self.grids[0] if self.grids else {})}
+        return next((k for k in ("objective", "algorithm") if given[k] is not None), "method")
+
+    @property
+    def unit(self) -> str:
+        """What the budget and the points of the curves count: "epoch" or "step"."""
+        return "epoch" if self.steps is None else "step"
+
+    @property
+    def duration(self) -> int:
+        """The budget, in that unit."""
+        given = next((n for n in (self.steps, self.epochs) if n is not None), USUAL_EPOCHS)
+        return whole(f"{self.unit}s", given, 1, limits.MAX_DURATION)
 
     @functools.cached_property
     def each_grid(self) -> list["Options"]:
         for grid in self.grids:
             if shared := grid.keys() & self.keywords.keys() - {*_OF_A_GRID}:
                 raise UsageError(f"The grids of a sweep share one {min(shared)}. Give it outside.")
-        return [self.but(**grid, grids=()) for grid in self.grids] or [self]
+        each = [self.but(**grid, grids=()) for grid in self.grids] or [self]
+        if len({grid.kind for grid in each}) > 1:
+            raise UsageError(
+                "The grids of a sweep must all train models, objectives or algorithms."
+            )
+        return each
 
     @functools.cached_property
     def parts(self) -> dict[str, Choices]:
-        """The methods, models, optimizers and schedules, with names looked up."""
-        model = Perceptron() if self.model is None else self.model
-        return {
-            "method": _labelled("method", self.method, _as_method),
-            "model": _labelled("model", model, _as_model),
-            "optimizer": _labelled("optimizer", self.optimizer, _as_optimizer),
-            "schedule": _labelled("schedule", self.schedule, _as_schedule),
-        }
+        """The values of each keyword that takes code, with names looked up, in the axes' order."""
+        names = {"method": ("model", "optimizer"), "objective": ("optimizer",), "algorithm": ()}
+        kinds = (self.kind, *names[self.kind], "schedule")
+        return {kind: choices.read_parts(kind, getattr(self, kind)) for kind in kinds}
 
     @property
     def losses(self) -> list[Loss]:
-        return [loss_of(m) for grid in self.each_grid for m in grid.parts["method"].values]
+        methods = (method for grid in self.each_grid for method in grid.parts["method"].values)
+        return [choices.loss_of(method) for method in methods]
 
     @functools.cached_property
     def own_metrics(self) -> dict[str, Any]:
-        return _named("metric", self.metrics, metrics.by_name, ("loss", "score", "error"))
+        def no_names(name: str) -> Any:
+            raise UsageError(
+                f"The metric {name} needs a model's scores. A metric of an {self.kind} is a "
+                "function (params, batch) -> number."
+            )
+
+        if self.kind == "method":
+            return choices.named(
+                "metric", self.metrics, metrics.by_name, ("loss", "score", "error")
+            )
+        return choices.named(
+            "metric", self.metrics, no_names, ["loss"] * (self.kind == "objective")
+        )
 
     @functools.cached_property
     def own_probes(self) -> dict[str, Any]:
         by_name = functools.partial(choose, "probe", options=probes.PROBES)
-        reserved = (*COLUMNS, *RESULTS, *REPEATS, *_OTHER_NAMES, *self.settings)
-        return _named("probe", self.probes, by_name, reserved)
+        reserved = (*COLUMNS, *RESULTS, *REPEATS, *_TAKEN_NAMES, *self.settings)
+        return choices.named("probe", self.probes, by_name, reserved)
 
     def seed_values(self) -> np.ndarray:
         if isinstance(self.seeds, range):
@@ -120,115 +218,47 @@ class Options(types.SimpleNamespace):
 
     def eval_points(self, runs: int) -> np.ndarray:
         """By default about 50, and fewer on a grid so large that they would fill memory."""
-        epochs, every = self.epochs, self.eval_every
+        end, units, every = self.duration, f"{self.unit}s", self.eval_every
         if self.eval_at is not None:
             given = np.asarray(self.eval_at, float)
             if (within := given[(given > 0) & (given < 1)]).size:
+                finer = f", or give {option('steps')} to measure inside an epoch" * (not self.steps)
                 raise UsageError(
-                    f"{option('eval_at')} counts whole epochs, so {within[0]:g} is no point at "
-                    "which a run can be measured. Start from 1."
+                    f"{option('eval_at')} counts whole {units}, so {within[0]:g} is no point at "
+                    f"which a run can be measured. Start from 1{finer}."
                 )
             points = np.unique(np.rint(given))
-            if every is not None or not points.size or not 0 <= points[0] <= points[-1] <= epochs:
+            if every is not None or not points.size or not 0 <= points[0] <= points[-1] <= end:
                 raise UsageError(
-                    f"{option('eval_at')} takes epochs from 0 to {option('epochs', epochs)}, and "
+                    f"{option('eval_at')} takes {units} from 0 to {option(units, end)}, and "
                     f"stands in place of {option('eval_every')}."
                 )
             return points.astype(np.int32)
         if every is None:
-            every = math.ceil(epochs / min(50, max(1, 5_000_000 // runs)))
-        if whole("eval_every", every, 0) and epochs // every > limits.MAX_POINTS:
+            every = math.ceil(end / min(50, max(1, 5_000_000 // runs)))
+        if whole("eval_every", every, 0) and end // every > limits.MAX_POINTS:
             raise UsageError(
                 f"eval_every must be 0 (the end alone) or give up to {limits.MAX_POINTS:,} points."
             )
-        return np.append(np.arange(0, epochs, every) if every else [], epochs).astype(np.int32)
+        return np.append(np.arange(0, end, every) if every else [], end).astype(np.int32)
 
+    def _is_given(self, name: str) -> bool:
+        """Whether a keyword differs from its default. No folds may also be written 0."""
+        value, default = getattr(self, name), getattr(Options, name)
+        is_no_folds = name == "folds" and type(value) is int and value == 0
+        return not (is_no_folds or (type(value) is type(default) and value == default))
 
-def whole(name: str, value: Any, least: int, most: float = math.inf) -> int:
-    number = np.asarray(value)
-    is_number = number.ndim == 0 and number.dtype.kind in "iuf"
-    if not (is_number and least <= number <= most and number % 1 == 0):
-        limit = f"from {least} to {most:,}" if most < math.inf else f"of {least} or more"
-        raise UsageError(f"{name} must be a whole number {limit}, not {value!r}.")
-    return int(number)
-
-
-def is_list(value: Any) -> bool:
-    return type(value) in (list, tuple, range) or getattr(value, "ndim", 0) > 0
-
-
-def loss_of(method: Any) -> Loss:
-    """What a method descends, or in the trick's case reports."""
-    return _as_method("perceptron" if method == TRICK else method)
-
-
-def hidden_label(model: Perceptron) -> str:
-    return "x".join(map(str, model.hidden)) or "0"
-
-
-def _labelled(name: str, given: Any, read: Callable[[Any], Any]) -> Choices:
-    if isinstance(given, Mapping):
-        labels, values = [str(label) for label in given], list(given.values())
-    else:
-        values = list(given) if is_list(given) else [given]
-        labels = [_label(value) for value in values]
-        labels = [
-            label if label not in labels[:place] else f"{label} {labels[:place].count(label) + 1}"
-            for place, label in enumerate(labels)
-        ]
-    if not values:
-        raise UsageError(f"{name} needs at least one value.")
-    return Choices(labels, [*map(read, values)])
-
-
-def _label(value: Any) -> str:
-    if isinstance(value, Perceptron):
-        return hidden_label(value)
-    for inner in ("function", "func"):
-        value = getattr(value, inner, value)
-    name = value if isinstance(value, str) else getattr(value, "__name__", type(value).__name__)
-    return str(name).strip("<>")
-
-
-def _as_method(method: Any) -> Any:
-    if isinstance(method, str):
-        return choose("method", method, {TRICK: TRICK, **LOSSES})
-    if not (isinstance(method, Loss) or callable(method)):
-        raise UsageError("method must be a name, a Loss, a function, or a list or dict of those.")
-    shipped = (loss for loss in LOSSES.values() if loss.function is method)
-    return method if isinstance(method, Loss) else next(shipped, Loss(method))
-
-
-def _as_model(model: Any) -> Any:
-    if not all(callable(getattr(model, name, None)) for name in ("init", "apply")):
-        raise UsageError(
-            "model must be a Perceptron, or a Model(init, apply). Wrap a module in pj.from_flax "
-            "or pj.from_equinox."
-        )
-    if hasattr(model, "init_with_output"):
-        raise UsageError("Wrap a Flax module as pj.from_flax(module).")
-    return model
-
-
-def _as_optimizer(optimizer: Any) -> Any:
-    if isinstance(optimizer, str):
-        return choose("optimizer", optimizer, {**OPTIMIZERS, EXACT: EXACT})
-    if not callable(optimizer):
-        raise UsageError("optimizer must be a factory such as optax.adam, not optax.adam(0.1).")
-    return optimizer
-
-
-def _as_schedule(schedule: Any) -> Any:
-    return schedule if callable(schedule) else choose("schedule", str(schedule), SCHEDULES)
-
-
-def _named(
-    what: str, given: Any, by_name: Callable[[str], Any], reserved: Sequence[str]
-) -> dict[str, Any]:
-    if not isinstance(given, Mapping):
-        items = [given] if isinstance(given, str) or callable(given) else given or ()
-        given = {_label(item): item for item in items}
-    for name in given:
-        if not str(name).isidentifier() or name in reserved or name.startswith("_"):
-            raise UsageError(f"{name!r} cannot name a {what}. Choose another identifier.")
-    return {name: f if callable(f) else by_name(f) for name, f in given.items()}
+    def _refuse_what_cannot_apply(self) -> None:
+        for case in filter(self._is_given, _NOT_FOR):
+            what, names = _NOT_FOR[case]
+            for name in filter(self._is_given, names):
+                remedy = f" Give {option('steps')} in its place." * (name == "epochs")
+                raise UsageError(f"{option(name)} does not apply to {what}.{remedy}")
+        if self.draw and self.steps is None:
+            raise UsageError(f"Data that is drawn afresh has no epochs, so give {option('steps')}.")
+        if self.datasets and (self.draw or self.kind != "method"):
+            raise UsageError("An axis of data sets needs stored rows, a model and a method.")
+        keeps = {"objective": ("last", "average", "best"), "algorithm": ("last", "average")}
+        if self.keep not in keeps.get(self.kind, KEEPS):
+            judge = "training error" if self.keep == "pocket" else "loss"
+            raise UsageError(f"An {self.kind} has no {judge} by which to keep {self.keep} weights.")

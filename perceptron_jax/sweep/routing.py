@@ -8,11 +8,13 @@ import functools
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from perceptron_jax.core.learner import COMMON_SETTINGS, Learner, Route, keywords
+from perceptron_jax.core.models import saved_name
 from perceptron_jax.core.optimizers import OPTIMIZERS
+from perceptron_jax.core.settings import ANY, keywords
 from perceptron_jax.errors import UsageError, setting_option
-from perceptron_jax.sweep.options import EXACT, TRICK, Options
-from perceptron_jax.tables.winner.forward import shipped_models
+from perceptron_jax.learners.parts import COMMON_SETTINGS, Parts, Route
+from perceptron_jax.sweep.choices import EXACT, TRICK
+from perceptron_jax.sweep.options import Options
 
 # Functions of this package and of optax, whose parameters a user may never have seen.
 _LIBRARIES = ("perceptron_jax.core.", "perceptron_jax.sweep.", "perceptron_jax.tables.", "optax.")
@@ -23,7 +25,8 @@ class Recipient(NamedTuple):
 
     Attributes:
         role: its name in a `Route`.
-        kind: "model", "method", "optimizer", "metric" or "probe".
+        kind: the keyword that gave it, such as "model" or "optimizer"; or "metric", "probe" or
+            "draw".
         label: that of the part which it belongs to.
         skip: how many of its parameters, from the first, are not for settings.
     """
@@ -36,17 +39,29 @@ class Recipient(NamedTuple):
 
     def routes(self, given: Collection[str]) -> list[Route]:
         """For each of its parameters, the `given` keyword that names it most closely."""
-        named = keywords(self.function, self.skip) - {"key", "method"}
-        takes_any = "**" in named and self.kind == "optimizer"
         found = {}
         for prefix in ("", f"{self.kind}__", f"{self.label}__"):
             for name in (name for name in given if name.startswith(prefix)):
-                parameter = name.removeprefix(prefix)
-                is_taken = parameter in named or (takes_any and "__" not in parameter)
-                # The learner applies the common settings around an optimizer, not through it.
-                if is_taken and not (self.kind == "optimizer" and name in COMMON_SETTINGS):
+                if self._takes(name, parameter := name.removeprefix(prefix)):
                     found[parameter] = Route(self.role, parameter, name)
         return [found[parameter] for parameter in sorted(found)]
+
+    def names(self, parameter: str) -> bool:
+        """Whether its signature has a parameter of this name that a setting may fill."""
+        told = ("key", "method", *["training"] * (self.kind == "objective"))
+        return parameter in keywords(self.function, self.skip) and parameter not in told
+
+    def _takes(self, setting: str, parameter: str) -> bool:
+        # The sweep applies the common settings around an optimizer, and varies them within one
+        # stream of draws, so neither is given them.
+        is_common = setting in COMMON_SETTINGS
+        if is_common and self.kind in ("optimizer", "draw"):
+            return False
+        may_take_any = self.kind in ("optimizer", "algorithm") or (
+            self.kind in ("objective", "draw") and not is_common
+        )
+        takes_any = may_take_any and ANY in keywords(self.function, self.skip)
+        return self.names(parameter) or (takes_any and "__" not in parameter)
 
     def is_users(self, parameter: str) -> bool:
         """Whether the user wrote this function, or bound this parameter of a library's."""
@@ -64,41 +79,50 @@ def is_shipped(function: Any) -> bool:
     return function in OPTIMIZERS.values() or (is_from_library and not is_bound)
 
 
-def has_own_code(learner: Learner) -> bool:
-    """Whether the user wrote a learner's model, optimizer or schedule, or one of its losses."""
-    functions = [learner.optimizer, learner.schedule, *(f.function for f in learner.all_losses)]
-    is_own_model = type(learner.model) not in shipped_models().values()
-    return is_own_model or not all(is_shipped(f) for f in functions if f is not None)
+def has_own_code(parts: Parts) -> bool:
+    """Whether the user wrote any of these parts."""
+    functions = [parts.optimizer, parts.schedule, *(loss.function for loss in parts.losses)]
+    return not saved_name(parts.model) or not all(is_shipped(f) for f in functions if f is not None)
 
 
 def recipients(kind: str, label: str, part: Any) -> list[Recipient]:
-    """The functions of one model, method, optimizer, metric or probe."""
+    """The functions of one part of a sweep."""
     if part in (TRICK, EXACT) or kind == "schedule":
         return []
     if kind == "model":
         functions = [("init", part.init, 3), ("apply", part.apply, 2)]
     elif kind == "method":
         functions = [("loss", part.function, 2)]
-    elif kind == "optimizer":
-        functions = [("optimizer", part, 1)]
+    elif kind == "objective":
+        functions = [("init", part.init, 1), ("loss", part.loss, 3)]
+    elif kind == "algorithm":
+        functions = [("init", part.init, 1), ("step", part.step, 3)]
+    elif kind in ("optimizer", "draw"):
+        functions = [(kind, part, 1)]
     else:
         functions = [(f"{kind} {label}", part, 2 if kind == "metric" else 1)]
     return [Recipient(role, kind, label, function, skip) for role, function, skip in functions]
 
 
-def observers(options: Options) -> list[Recipient]:
-    """The metrics and probes, which every run has."""
-    return list(_each({"metric": options.own_metrics, "probe": options.own_probes}))
+def shared(options: Options) -> list[Recipient]:
+    """The functions that every run has: the metrics, the probes, and any that draws the data."""
+    draw = {"draw": options.draw} if options.draw else {}
+    return list(_each({"metric": options.own_metrics, "probe": options.own_probes, "draw": draw}))
 
 
 def routes_of(parts: list[Recipient], given: Collection[str]) -> tuple[Route, ...]:
-    """The routes of one run. An optimizer's `**kwargs` gets what its model and loss do not take."""
+    """The routes of one run. `**kwargs` gets only what no other part that trains names."""
     found = [(part, route) for part in parts for route in part.routes(given)]
-    taken = {route.setting for part, route in found if part.kind in ("model", "method")}
+    named = {
+        (part.kind, route.setting)
+        for part, route in found
+        if part.names(route.parameter) and part.kind not in ("metric", "probe")
+    }
     return tuple(
         route
         for part, route in found
-        if route.setting not in taken or route.parameter in keywords(part.function, part.skip)
+        if part.names(route.parameter)
+        or not any(setting == route.setting and kind != part.kind for kind, setting in named)
     )
 
 
@@ -108,22 +132,26 @@ def check_unambiguous(options: Options) -> None:
     A `beta` that is meant for the user's optimizer would otherwise also set Muon's momentum.
     """
     reached: dict[tuple[int | None, str], list[tuple[Recipient, bool]]] = {}
+    budget = ["steps"] * (options.steps is not None)
     for number, grid in enumerate(options.each_grid):
         parts = {kind: dict(zip(*each, strict=True)) for kind, each in grid.parts.items()}
         own = options.grids[number] if options.grids else ()
-        for part in (*_each(parts), *observers(options)):
-            for _, parameter, name in part.routes([*grid.settings, *options.reading]):
-                if name == parameter and (
-                    name in grid.settings or name in keywords(part.function, part.skip)
-                ):
+        for part in (*_each(parts), *shared(options)):
+            for _, parameter, name in part.routes([*grid.settings, *options.reading, *budget]):
+                is_passed_on = part.kind == "optimizer" and name in grid.settings
+                if name == parameter and (is_passed_on or part.names(name)):
                     place = number if name in own else None
                     reached.setdefault((place, name), []).append((part, part.is_users(name)))
     for (_, name), found in reached.items():
         users = [part for part, is_users in found if is_users]
         others = [f"the {part.kind} {part.label}" for part, is_users in found if not is_users]
-        if name in COMMON_SETTINGS:  # A metric or a probe may read these, since it changes no run.
+        if name in COMMON_SETTINGS:
+            # A metric or a probe may read these, since it changes no run. An objective or an
+            # algorithm that names one applies it in the sweep's place.
             users = [part for part in users if part.kind in ("model", "method")]
             others = [f"the sweep's own {name}"]
+        if name == "steps":
+            others = ["the sweep's budget"]
         if name in options.reading:
             others = ["the reader of the frame"]
         if users and others:

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from perceptron_jax.core import checks
-from perceptron_jax.core.learner import COMMON_SETTINGS
 from perceptron_jax.errors import UsageError
+from perceptron_jax.learners.optimizer import STEP_SCHEDULES
+from perceptron_jax.learners.parts import COMMON_SETTINGS
 from perceptron_jax.names import RESULTS
-from perceptron_jax.sweep.options import Choices, Options, is_list, whole
+from perceptron_jax.sweep.choices import Choices, is_list, whole
+from perceptron_jax.sweep.options import USUAL_RATE, Options
 
 SIZES = ("batch_size", "train_size")
 
@@ -28,11 +29,12 @@ def read_choices(options: Options) -> dict[str, Choices]:
         if (given := getattr(options, name)) is not None:
             values = [whole(name, value, least) for value in (given if is_list(given) else [given])]
             found[name] = _choices(name, values)
-    for name, given in {"learning_rate": options.learning_rate, **options.settings}.items():
-        if name in ("hidden", "activation", "seed", "fold", "dataset", *RESULTS):
+    rate = USUAL_RATE if options.learning_rate is None else options.learning_rate
+    for name, given in {"learning_rate": rate, **options.settings}.items():
+        if name in ("hidden", "activation", "seed", "fold", "dataset", "steps_run", *RESULTS):
             raise UsageError(f"{name} cannot name a setting. See help(run_sweep) for its options.")
         if name == "learning_rate" and callable(given):
-            raise UsageError(f"learning_rate takes numbers. {checks.STEP_SCHEDULES}")
+            raise UsageError(f"learning_rate takes numbers. {STEP_SCHEDULES}")
         if getattr(given, "ndim", None) == 1:
             values = given.tolist()
         else:
@@ -46,7 +48,7 @@ def read_choices(options: Options) -> dict[str, Choices]:
 
 
 def _hashable(value: Any) -> Any:
-    """Settings key the cache of programs, and a folder gives a tuple back as a list."""
+    """The value with tuples for its lists, since a setting must be hashable."""
     value = value.tolist() if hasattr(value, "tolist") else value
     return tuple(map(_hashable, value)) if type(value) is list else value
 
@@ -69,15 +71,21 @@ def _check_numbers(name: str, values: list[Any], dtype: str) -> None:
 
 
 def is_static(name: str, each: Choices) -> bool:
+    """Whether a setting reaches its function as Python's own value. Floats are traced instead."""
     kinds = set(map(type, each.values))
     return name not in COMMON_SETTINGS and not (float in kinds and kinds <= {int, float})
 
 
 def are_integers(each: Choices) -> bool:
-    """Several, which float32 holds exactly."""
+    """Whether there are several values, all integers that float32 holds exactly."""
     return len(each.values) > 1 and all(type(v) is int and abs(v) < 2**24 for v in each.values)
 
 
 def as_array(labels: list[Any]) -> np.ndarray:
     is_plain = set(map(type, labels)) <= {int, float, bool}
     return np.array(labels if is_plain else [getattr(v, "__name__", str(v)) for v in labels])
+
+
+def value_at(name: str, each: Choices, place: int) -> Any:
+    """One value of a setting. In a list of floats, a whole number is a float too."""
+    return each.values[place] if is_static(name, each) else float(each.values[place])

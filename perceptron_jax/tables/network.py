@@ -2,7 +2,7 @@
 
 The smooth clipping, the learned scale of each input and the layers W·x / √inputs come from RealMLP
 (Holzmüller, Grinsztajn and Steinwart 2024), and the periodic features of each number from
-Gorishniy, Rubachev and Babenko (2022). It expects numbers scaled by `data.scaling.fit_robust`.
+Gorishniy, Rubachev and Babenko (2022). It expects numbers scaled by `rows.scaling.fit_robust`.
 
 Such a network is level wherever its inputs are clipped, and arbitrary beyond the rows that it saw.
 So a linear path runs beside it. With c the numbers x clipped to the training range, the scores are
@@ -18,7 +18,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import chex
 import jax
@@ -28,6 +28,7 @@ import optax
 from jaxtyping import Array, Float
 
 from perceptron_jax.core import optimizers
+from perceptron_jax.core.batches import mix_bits
 from perceptron_jax.errors import UsageError
 
 Params = dict[str, Array]
@@ -58,6 +59,8 @@ class Tabular:
     frequency: float = 0.3
     dropout: float = 0.0
 
+    saved_as: ClassVar[str] = "tabular"
+
     def __post_init__(self) -> None:
         for name in ("numeric", "hidden"):
             object.__setattr__(self, name, tuple(map(int, getattr(self, name))))
@@ -65,6 +68,13 @@ class Tabular:
             raise UsageError(f"Give at least one hidden width, each positive, not {self.hidden}.")
         if not 0 <= self.dropout < 1:
             raise UsageError(f"dropout must be at least 0 and below 1, not {self.dropout}.")
+
+    @property
+    def primer(self) -> Any:
+        """What gives each fold its training range and slopes; see `sweep.plan.Primer`."""
+        from perceptron_jax.tables import tails
+
+        return tails
 
     def init(self, key: Array, features: int, outputs: int) -> Params:
         waves = (self.waves, len(self.numeric))
@@ -124,9 +134,7 @@ def _kept(key: Array, layer: int, units: int, dropout: float) -> Array:
     """Which units survive. MurmurHash3's mixing steps cost far less than `jax.random`'s bits."""
     bits = jax.random.key_data(key).sum(dtype=jnp.uint32)
     bits += (np.arange(units, dtype=np.uint32) + np.uint32(layer << 16)) * np.uint32(0x9E3779B1)
-    bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
-    bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
-    return bits >= np.uint32(dropout * 2**32)
+    return mix_bits(bits) >= np.uint32(dropout * 2**32)
 
 
 def orthogonalise(matrix: Array) -> Array:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from perceptron_jax.report.overview import figure_blocks
 from perceptron_jax.report.text import latex_table, markdown, markdown_table
 from perceptron_jax.report.wording import MEANINGS
 from perceptron_jax.tables import verdict
@@ -15,6 +16,7 @@ _MOST_COEFFICIENTS = 40
 def write_report(folder: Path, summary: dict[str, Any], captions: dict[str, str]) -> None:
     """Write the report, and its two tables as LaTeX. `captions` names the figures drawn."""
     sweep = summary["sweep"]
+    units, duration = verdict.budget(sweep)
     tables = {"ranking": verdict.ranking_table(summary), "families": verdict.family_table(summary)}
     statuses = [[name, str(n), MEANINGS[name]] for name, n in sweep["statuses"].items()]
     blocks = [
@@ -24,7 +26,7 @@ def write_report(folder: Path, summary: dict[str, Any], captions: dict[str, str]
         _bullets(summary["data"]["notes"]),
         "## Best settings",
         f"{sweep['runs']:,} runs: {sweep['settings']:,} settings, {sweep['seeds']:,} seeds and "
-        f"{sweep['folds'] or 'no'} folds, for up to {sweep['shared']['epochs']:,} epochs. "
+        f"{sweep['folds'] or 'no'} folds, for up to {duration:,} {units}. "
         "A diverged run scores 0. These scores are not corrected for the search.",
         markdown_table(*tables["ranking"]),
         "## Families",
@@ -35,10 +37,7 @@ def write_report(folder: Path, summary: dict[str, Any], captions: dict[str, str]
     ]
     for title, (key, table) in explanations(summary, _MOST_COEFFICIENTS).items():
         blocks += [f"## {title}", markdown(key), markdown_table(*table)]
-    if captions:
-        blocks.append("## Figures")
-    for name, caption in captions.items():
-        blocks += [f"![{name.split('.')[0]}](figures/{name})", markdown(caption)]
+    blocks += figure_blocks(captions)
     (folder / "report.md").write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
     (folder / "tables").mkdir(exist_ok=True)
     for name, table in tables.items():
@@ -69,7 +68,8 @@ def _coefficient_table(summary: dict[str, Any], most: int) -> verdict.Table:
         [name, *(f"{number:.6g}" for number in np.atleast_1d(numbers))]
         for name, numbers in [*lines, ("(intercept)", linear["intercept"])]
     ]
-    outputs = data["class_names"] or [f"output {k}" for k in range(len(rows[0]) - 1)]
+    classes = [] if data.get("labels") else data["class_names"]
+    outputs = classes or [f"output {k}" for k in range(len(rows[0]) - 1)]
     return ["feature", *(outputs if len(rows[0]) > 2 else ["coefficient"])], rows
 
 
@@ -81,6 +81,8 @@ def _coefficient_key(summary: dict[str, Any], most: int) -> str:
         key += f", and minimise {linear['method']} with {verdict.penalties(linear)}{scaled}"
     if not data["classes"]:
         key += f". They predict {data['target']}."
+    elif data.get("labels"):
+        key += ". A score of 0 or more predicts that its label applies."
     elif np.ndim(linear["intercept"]) == 0:
         key += f". A score of 0 or more predicts the positive class, {data['positive_class']}."
     else:

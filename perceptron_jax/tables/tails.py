@@ -4,33 +4,27 @@ A network learns nothing of rows beyond those that it saw, and its clipped input
 a long tail a number lies. There it follows the slopes of the solved layer; see `network.py`.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from perceptron_jax.engine.inputs import Problem, training_rows
+from perceptron_jax.engine.data import training_rows
 from perceptron_jax.results.groups import Group
-from perceptron_jax.sweep.design import Preprocessing
+from perceptron_jax.sweep.design import Arranged
 from perceptron_jax.sweep.variants import Variant
 from perceptron_jax.tables.network import GIVEN, Tabular
 
-Arranged = tuple[Problem, list[Preprocessing]]
 
-
-def solved_layer_for(network: Variant, variants: list[Variant]) -> int | None:
+def solved_layer_for(network: Variant, variants: Sequence[Variant]) -> int | None:
     """The number of the variant whose slopes this one follows, if it is a network that does."""
-    model = network.learner.model
-    # A run that keeps its best epoch is never refitted, and a refit has no solved layer beside it.
-    is_default = type(model) is Tabular and (network.keep, network.scale) == (
-        "best",
-        "robust",
-    )
+    # Only a network that keeps its best epoch is primed. Any other is refitted, and a refit has no
+    # solved layer beside it.
+    is_default = (network.keep, network.scale) == ("best", "robust")
     if not (is_default and "slope" in network.learner.params):
         return None
     for number, other in enumerate(variants):
-        is_alike = (other.learner.loss, other.train_size) == (
-            network.learner.loss,
-            network.train_size,
-        )
-        if other.is_exact and is_alike and not network.learner.alternatives:
+        has_same_loss = other.learner.parts.losses == network.learner.parts.losses
+        if other.is_exact and has_same_loss and other.train_size == network.train_size:
             return number
     return None
 
@@ -52,15 +46,15 @@ def of_folds(
         layer: the runs of the solved layer. The penalty with the least held-out loss is used.
         layers: that layer's rows and preprocessing.
     """
-    model = network.learner.model
+    model = network.learner.parts.model
     assert isinstance(model, Tabular)
-    data, numeric, found = own[0].data, np.array(model.numeric), blank(network, own[0].folds)
+    data, numeric, found = own.data, np.array(model.numeric), blank(network, len(own.preprocessing))
     losses = layer.arrays.get("val_loss", layer.arrays["train_loss"]).mean((1, 2, 3))
     weights = layer.arrays["params/0/w"][np.nan_to_num(losses, nan=np.inf).argmin(), 0]
     # One layer for each seed and fold. If all seeds train on the same rows, only the first is read.
     weights = weights.reshape(-1, *weights.shape[2:])
     for fold, rows in enumerate(training_rows(data)):
-        mine, theirs = own[1][fold], layers[1][fold]
+        mine, theirs = own.preprocessing[fold], layers.preprocessing[fold]
         assert mine.features is not None
         stretch = 1 if theirs.features is None else theirs.features.scale[numeric]
         scaling = type(mine.features)(*(array[numeric] for array in mine.features))

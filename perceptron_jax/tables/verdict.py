@@ -106,9 +106,10 @@ def _winner(summary: Summary) -> list[str]:
     trivial = "the commonest class" if data["classes"] else "the mean"
     baseline = f"Baseline, always predicting {trivial}: {data['baseline']:.3f}."
     if best["interval"] is None:
-        lines.append(
-            f"Training {metric} {_score(best['score'])}; no rows were held out. {baseline}"
-        )
+        score = f"Training {metric} {_score(best['score'])}; no rows were held out."
+        if sweep.get("is_drawn"):
+            score = f"On {data['rows']:,} draws of its own, {metric} is {_score(best['score'])}."
+        lines.append(f"{score} {baseline}")
     else:
         (low, high), choices = best["interval"], sweep.get("contenders", sweep["settings"])
         corrected = f", corrected for choosing among {choices:,} settings"
@@ -160,6 +161,12 @@ def _describe(best: Summary, sweep: Summary) -> str:
     return f"{best['method']} with {network}, {settings}{members}"
 
 
+def budget(sweep: Summary) -> tuple[str, int]:
+    """The word "epochs" or "steps", and how many of them the runs were given."""
+    units = "steps" if "steps" in sweep["shared"] else "epochs"
+    return units, sweep["shared"][units]
+
+
 def penalties(setting: Summary) -> str:
     given = [f"{name} {number(setting[name])}" for name in ("l2", "l1") if setting[name]]
     return " and ".join(given) or "no penalty"
@@ -173,7 +180,8 @@ def _network(summary: Summary) -> list[str]:
     if best["hidden"] == "0":
         others = any(record["hidden"] != "0" for record in summary["families"])
         return ["The network was not clearly better on held-out loss."] * others
-    more = option("epochs", 2 * sweep["shared"]["epochs"])
+    units, duration = budget(sweep)
+    more = option(units, 2 * duration)
     progress = {
         "plateaued": " The network's held-out loss had stopped improving.",
         "unfinished": f" The network's held-out loss was still falling: run again with {more}.",

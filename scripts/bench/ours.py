@@ -35,6 +35,7 @@ def flags(work: Workload) -> list[str]:
 def build(work: Workload, x: Any, y: Any) -> Callable[[], float]:
     pj.use_all_cores()
     from perceptron_jax.api.run import plan_sweep
+    from perceptron_jax.api.trained import train
     from perceptron_jax.engine.checkpoint import Checkpointer
 
     measures: dict[str, Any] = {"eval_every": int(work.curves)}
@@ -42,7 +43,7 @@ def build(work: Workload, x: Any, y: Any) -> Callable[[], float]:
         every = work.epochs // work.probes
         points = range(every, work.epochs + 1, every)
         measures = {"eval_at": points, "probes": ["weight_norm", "grad_norm"]}
-    sweep = plan_sweep(
+    plan = plan_sweep(
         x,
         y,
         method=work.method,
@@ -60,8 +61,8 @@ def build(work: Workload, x: Any, y: Any) -> Callable[[], float]:
 
     def run() -> float:
         with tempfile.TemporaryDirectory() as folder:
-            sweep.checkpointer = Checkpointer(Path(folder))
-            return float(sweep.train().train_score.mean())
+            runs = train(plan, checkpointer=Checkpointer(Path(folder)))
+            return float(runs.train_score.mean())
 
     return run
 

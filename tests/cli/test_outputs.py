@@ -63,9 +63,9 @@ def quick_figures(monkeypatch):
         for suffix in (".png", ".pdf"):
             path.with_suffix(suffix).write_text(figure)
 
-    monkeypatch.setattr(gallery, "_COMPARISONS", dict.fromkeys(("curves", "rates", "status"), draw))
+    monkeypatch.setattr(gallery, "COMPARISONS", dict.fromkeys(("curves", "rates", "status"), draw))
     monkeypatch.setattr(gallery, "save", save)
-    monkeypatch.setattr(gallery, "save_winner", lambda *arguments: {})
+    monkeypatch.setattr("perceptron_jax.tables.winner.figures.save_all", lambda *arguments: {})
 
 
 @pytest.mark.parametrize("name", ["curves.pdf", "captions.md"])

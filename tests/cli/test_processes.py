@@ -20,9 +20,9 @@ FLAGS = [
 # A pause after every epoch, so that the sweep lasts long enough on any machine.
 SLOWLY = """
 import signal, time
-from perceptron_jax.engine import checkpoint, waves
+from perceptron_jax.engine import checkpoint, tuning
 signal.signal(signal.SIGINT, signal.default_int_handler)
-waves.CALL_SECONDS = 1e-9
+tuning.CALL_SECONDS = 1e-9
 is_due = checkpoint.Checkpointer.is_due.fget
 checkpoint.Checkpointer.is_due = property(lambda self: time.sleep(0.1) or is_due(self))
 """

@@ -285,6 +285,12 @@ def test_l2_spares_the_bias_of_an_nnx_module_wrapped_by_hand():
     assert np.linalg.norm(runs.params["kernel"][...]) < 0.95 * np.linalg.norm(np.arange(5))
 
 
+class AlwaysLearning(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        return nn.BatchNorm(use_running_average=False)(nn.Dense(3)(x))
+
+
 class AlwaysRandom(nn.Module):
     @nn.compact
     def __call__(self, x):
@@ -294,9 +300,7 @@ class AlwaysRandom(nn.Module):
 @pytest.mark.parametrize(
     ("make", "words"),
     [
-        (lambda: pj.from_flax(nn.BatchNorm(use_running_average=False)), "batch_stats"),
-        (lambda: pj.from_flax(lambda rngs: nnx.BatchNorm(5, rngs=rngs)), "mean, var.*BatchNorm"),
-        (lambda: pj.from_equinox(lambda _: eqx.nn.BatchNorm(5, "b", mode="ema")), "state_index"),
+        (lambda: pj.from_flax(AlwaysLearning()), "changes its state"),
         (lambda: pj.from_flax(AlwaysRandom()), "even when it is measured"),
         (lambda: pj.from_flax(CNN), r"from_flax\(MLP\(\)\)"),
         (lambda: pj.from_flax(Embedded(nnx.Rngs(0))), "each seed has its own start"),

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from perceptron_jax.core.order import row_at
+from perceptron_jax.core.batches import row_at
 
 shuffled = jax.jit(lambda *args: row_at("shuffle", *args))
 

@@ -9,7 +9,9 @@ import pytest
 
 import perceptron_jax as pj
 from perceptron_jax.api.run import plan_sweep
-from perceptron_jax.engine import limits, plan, program, waves
+from perceptron_jax.api.trained import train
+from perceptron_jax.engine import limits, program, tuning, waves
+from perceptron_jax.engine import tiling as plan
 from perceptron_jax.engine.devices import Devices
 from perceptron_jax.engine.layout import Layout
 
@@ -33,7 +35,7 @@ def test_a_tile_for_an_accelerator_fits_its_memory_and_donates_its_state(optimiz
     options = {"method": "softmax", "model": pj.Perceptron((64,)), "optimizer": optimizer}
     options |= {"learning_rate": np.geomspace(0.01, 1, 16), "seeds": 256, "batch_size": 32}
     job = plan_sweep(x, y, **options).jobs[0].request
-    state_bytes = limits.state_bytes(job.config, job.problem.data, job.grid)
+    state_bytes = limits.state_bytes(job.config, job.data, job.grid)
     layout = plan.for_accelerator(job.sizes._replace(state_bytes=state_bytes), 1, memory)
     options |= {"seeds": layout.streams, "learning_rate": np.geomspace(0.01, 1, layout.members)}
     used = plan_sweep(x, y, **options, layout=layout).jobs[0].compile().advance.memory_analysis()
@@ -44,7 +46,7 @@ def test_a_tile_for_an_accelerator_fits_its_memory_and_donates_its_state(optimiz
 def test_the_state_is_fetched_once_when_nothing_is_saved(table, monkeypatch):
     fetches, shares, get = [], [], Devices.get
     monkeypatch.setattr(Devices, "get", lambda *args: fetches.append(1) or get(*args))
-    monkeypatch.setattr(waves, "CALL_SECONDS", 1e-9)
+    monkeypatch.setattr(tuning, "CALL_SECONDS", 1e-9)
     pj.run_sweep(*table, method="mse", epochs=20, progress=shares.append)
     assert (len(shares), len(fetches)) == (20, 1)
 
@@ -75,7 +77,7 @@ def test_code_that_calls_lapack_runs_on_one_device_where_it_cannot_hang(cpus):
     options |= {"devices": cpus}
     sweep = plan_sweep(np.eye(4), [0, 1, 1, 0], **options, layout=Layout(1, 256, slab_rows=4))
     assert (len(sweep.jobs[0].waves.devices), len(sweep.jobs[0].compile().devices)) == (2, 1)
-    runs = sweep.train()
+    runs = train(sweep)
     expected = np.linalg.norm(runs.params[0]["w"], 2, (1, 2)) ** 2
     np.testing.assert_allclose(runs.top, expected, rtol=1e-4)
 
@@ -83,7 +85,7 @@ def test_code_that_calls_lapack_runs_on_one_device_where_it_cannot_hang(cpus):
 def test_a_loop_over_shapes_makes_jax_forget_its_traces(table, monkeypatch):
     cleared = []
     monkeypatch.setattr(jax, "clear_caches", lambda: cleared.append(None))
-    monkeypatch.setattr(program, "_FORGET_EVERY", 2)
+    monkeypatch.setattr(tuning, "COMPILATIONS_BETWEEN_CLEARS", 2)
     for rows in (21, 22, 23, 24, 21):
         pj.run_sweep(table[0][:rows], table[1][:rows], method="mse", epochs=1)
     assert len(cleared) == 2

@@ -10,7 +10,7 @@ import pytest
 from sklearn import datasets, linear_model, metrics
 
 import perceptron_jax as pj
-from perceptron_jax.core.order import row_at
+from perceptron_jax.core.batches import row_at
 
 EXACT = {"order": "fixed", "batch_size": 1, "dtype": "float64", "stop_early": False, "epochs": 3}
 SKLEARN = {"shuffle": False, "tol": None, "max_iter": 3}

@@ -6,7 +6,9 @@ import pytest
 
 import perceptron_jax as pj
 from perceptron_jax.api.run import plan_sweep
-from perceptron_jax.engine import job, packing, plan
+from perceptron_jax.api.trained import train
+from perceptron_jax.engine import tiling as plan
+from perceptron_jax.engine import tuning
 from perceptron_jax.engine.checkpoint import Checkpointer
 from perceptron_jax.engine.layout import Layout
 from perceptron_jax.engine.runner import Runner
@@ -30,14 +32,14 @@ def assert_same(one, other, tolerance=1e-5):
 @pytest.fixture
 def lanes(monkeypatch):
     """Has any job count as a long one, and notes the lanes of each stage that is trained."""
-    monkeypatch.setattr(job, "_LONG_SECONDS", 0)
-    monkeypatch.setattr(job, "_BYTES_A_SECOND", np.inf)
-    monkeypatch.setattr(plan, "epoch_seconds", lambda sizes, layout: layout.lanes * 1e-3)
-    found, train = {}, Runner.train
+    monkeypatch.setattr(tuning, "PACKING_SECONDS", 0)
+    monkeypatch.setattr(tuning, "PACKING_BYTES_A_SECOND", np.inf)
+    monkeypatch.setattr(plan, "unit_seconds", lambda sizes, layout: layout.lanes * 1e-3)
+    found, stage = {}, Runner.train
 
     def noting(runner, epochs, begun):
         found[epochs] = runner.tiles * runner.waves.layout.lanes
-        return train(runner, epochs, begun)
+        return stage(runner, epochs, begun)
 
     monkeypatch.setattr(Runner, "train", noting)
     return found
@@ -58,7 +60,7 @@ def test_runs_that_go_on_are_packed_together(
     options = GRID | change | {"layout": layout, "devices": cpus[:1]}
     plain, longer = (pj.run_sweep(*table, **options | {"epochs": n}) for n in (27, 30))
     lanes = request.getfixturevalue("lanes")
-    monkeypatch.setattr(packing, "COMPILE_SECONDS", compile_seconds)
+    monkeypatch.setattr(tuning, "COMPILE_SECONDS", compile_seconds)
     shares = []
     packed = pj.run_sweep(*table, **options, progress=shares.append)
     assert (plain.status == "diverged").mean() == 0.75
@@ -111,14 +113,13 @@ def test_a_longer_sweep_needs_no_other_program_for_more_epochs_or_seeds(cpus):
 def test_a_checkpoint_from_other_devices_is_never_read_into_the_wrong_tiles(
     table, cpus, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("perceptron_jax.engine.checkpoint._SECONDS_BETWEEN_WRITES", 0)
+    monkeypatch.setattr("perceptron_jax.engine.tuning.SECONDS_BETWEEN_CHECKPOINTS", 0)
     options = {"method": "mse", "learning_rate": np.geomspace(1e-3, 0.1, 8), "epochs": 3}
     found = []
     for devices, depth in ((1, 8), (2, 4)):
         sweep = plan_sweep(*table, **options, layout=Layout(), devices=cpus[:devices])
         sweep.jobs[0].waves = sweep.jobs[0].waves._replace(depth=depth)
-        sweep.checkpointer = Checkpointer(tmp_path)
-        found.append(sweep.train())
+        found.append(train(sweep, checkpointer=Checkpointer(tmp_path)))
     assert_same(*found)
 
 

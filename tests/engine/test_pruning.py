@@ -76,8 +76,8 @@ def test_random_labels_still_score_chance():
 
 
 def test_an_interrupted_sweep_resumes_and_cannot_be_extended(rows, tmp_path, monkeypatch):
-    monkeypatch.setattr("perceptron_jax.engine.checkpoint._SECONDS_BETWEEN_WRITES", 0)
-    monkeypatch.setattr("perceptron_jax.engine.checkpoint._SHARE_OF_TIME", np.inf)
+    monkeypatch.setattr("perceptron_jax.engine.tuning.SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr("perceptron_jax.engine.tuning.CHECKPOINT_SHARE_OF_TIME", np.inf)
     options, shares = GRID | {"prune": True, "figures": False}, []
 
     def stop(share):

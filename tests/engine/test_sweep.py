@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 
 import perceptron_jax as pj
 from perceptron_jax.api.run import plan_sweep
-from perceptron_jax.engine import plan, waves
+from perceptron_jax.api.trained import train
+from perceptron_jax.engine import tiling as plan
+from perceptron_jax.engine import tuning
 from perceptron_jax.engine.grid import Grid
 from perceptron_jax.engine.layout import Layout
 
@@ -47,7 +49,7 @@ def test_tiles_devices_and_neighbours_change_only_rounding(table, options):
 def test_waves_and_calls_change_no_bit(table, monkeypatch):
     layout = Layout(2, 2, runs_last=False, gather_steps=3, slab_rows=20)
     whole = network_sweep(table, layout=layout)
-    monkeypatch.setattr(waves, "CALL_SECONDS", 1e-9)
+    monkeypatch.setattr(tuning, "CALL_SECONDS", 1e-9)
     shares = []
     pieces = network_sweep(table, layout=layout, progress=shares.append)
     assert len(shares) == 3 * 4  # three waves of one tile a device, an epoch at a time
@@ -66,7 +68,7 @@ def test_an_epoch_cut_into_chunks_gives_the_same_runs(table, monkeypatch, keep):
     options |= {"optimizer": "sgd", "method": "mse", "task": "classification"}
     options |= {"learning_rate": [0.01, 1e4]}
     whole = network_sweep(table, layout=layout, **options)
-    monkeypatch.setattr(waves, "CALL_SECONDS", 1e-9)
+    monkeypatch.setattr(tuning, "CALL_SECONDS", 1e-9)
     shares = []
     cut = network_sweep(
         table, layout=layout._replace(epoch_chunks=5), progress=shares.append, **options
@@ -226,7 +228,7 @@ def test_seeds_that_cannot_differ_are_trained_once_and_all_reported(table, optio
     options = {"learning_rate": [0.1, 0.2], "epochs": 3, "folds": np.arange(53) % 2, **options}
     many, alone = (plan_sweep(table[0], table[1] > 0, seeds=s, **options) for s in (3, [2]))
     assert many.jobs[0].request.grid.distinct.runs == (3 if differ else 1) * alone.runs
-    runs = many.train()
+    runs = train(many)
     assert runs.shape == (2, 3, 2)
     assert np.ptp(runs.val_loss, axis=1).any() == differ
-    np.testing.assert_allclose(runs.val_loss[:, 2:], alone.train().val_loss, atol=1e-6)
+    np.testing.assert_allclose(runs.val_loss[:, 2:], train(alone).val_loss, atol=1e-6)

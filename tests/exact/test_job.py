@@ -7,7 +7,7 @@ import pytest
 from perceptron_jax.core import metrics, probes
 from perceptron_jax.core.models import Perceptron
 from perceptron_jax.engine import checkpoint
-from perceptron_jax.engine.batches import TEST
+from perceptron_jax.engine.data import TEST
 from perceptron_jax.engine.job import Job
 from perceptron_jax.errors import UsageError
 from perceptron_jax.exact import job as exact

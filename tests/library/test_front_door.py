@@ -187,7 +187,7 @@ def test_a_model_of_your_own_is_saved_without_code_and_checked_when_given_again(
 
 
 def test_an_interrupted_call_resumes_to_the_same_bits(table, tmp_path, monkeypatch):
-    monkeypatch.setattr("perceptron_jax.engine.waves.CALL_SECONDS", 1e-9)
+    monkeypatch.setattr("perceptron_jax.engine.tuning.CALL_SECONDS", 1e-9)
     monkeypatch.setattr(
         "perceptron_jax.engine.checkpoint.Checkpointer.is_due",
         property(lambda self: self._folder is not None),

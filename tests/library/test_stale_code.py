@@ -15,8 +15,8 @@ import optax
 import pytest
 
 import perceptron_jax as pj
-from perceptron_jax.core.tracing import trace
 from perceptron_jax.engine.layout import Layout
+from perceptron_jax.engine.tracing import trace
 
 # What the functions below read, as they might a notebook's globals or a module of settings.
 cfg = types.SimpleNamespace()
@@ -182,7 +182,7 @@ def test_a_trace_that_calls_python_equals_only_itself():
 
 def test_a_digest_is_the_same_in_another_process():
     code = (
-        "import jax, jax.numpy as jnp; from perceptron_jax.core.tracing import trace; "
+        "import jax, jax.numpy as jnp; from perceptron_jax.engine.tracing import trace; "
         "noise = lambda: jax.random.normal(jax.random.key(1), (2,)); "
         "f = lambda x: jax.nn.relu(x) * jnp.linalg.solve(jnp.eye(2), noise()); "
         "digest = trace(f, jnp.zeros(2), differentiable=True).digest"

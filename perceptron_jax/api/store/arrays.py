@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from perceptron_jax.api.runs import Runs
 from perceptron_jax.names import METRICS, STATUSES
 from perceptron_jax.report.text import write_csv
 from perceptron_jax.results.groups import REPEATS, Group
+from perceptron_jax.results.results import Results, Scoring, Timeline
 
 FILES = ("runs.npz", "curves.npz", "params.npz")
 
 
-def write_runs(folder: Path, runs: Runs) -> None:
+def write_runs(folder: Path, runs: Results) -> None:
     """Each array has a row for each run, in the order of `runs.csv`."""
     columns = runs.columns()
-    first = [*runs.settings, "seed", "fold", "status", "epochs_run", *METRICS]
+    first = [*runs.settings, "seed", "fold", "status", runs.timeline.run_column, *METRICS]
     empty = np.broadcast_to(np.nan, len(columns["status"]))
     write_csv(folder / "runs.csv", {n: columns.get(n, empty) for n in (*first, *runs.scalars)})
     del columns
@@ -42,17 +42,17 @@ def write_runs(folder: Path, runs: Runs) -> None:
         about = {"settings": len(group), "constants": group.constants, "facts": group.facts}
         described.append(about | {"positions": list(group.positions), "arrays": entries})
         count += group.arrays["status"].size
-    if runs.source.scoring.worst is not None:
-        head[".worst"] = runs.source.scoring.worst
+    if runs.scoring.worst is not None:
+        head[".worst"] = runs.scoring.worst
     layout = json.dumps({"axes": list(runs.axes), "statuses": STATUSES, "groups": described})
-    heads: Any = ({".layout": layout, **head}, {"epochs": runs.epochs}, {})
+    heads: Any = ({".layout": layout, **head}, {runs.timeline.units: runs.timeline.points}, {})
     for file, own in zip(FILES, heads, strict=True):
         padded = ((name, _padded(parts, count)) for name, parts in blocks[file].items())
         write_arrays(folder / file, own.items(), padded)
 
 
-def read_runs(folder: Path, source_for: Any) -> Runs:
-    """`source_for(worst)` gives their `source`."""
+def read_runs(folder: Path, scoring: Scoring, is_union: bool) -> Results:
+    """The arrays of a folder of format 2 or later. `runs.npz` completes the `scoring`."""
     files = {file: read_arrays(folder / file) for file in FILES}
     head = files["runs.npz"]
     layout = json.loads(head[".layout"].item())
@@ -70,8 +70,10 @@ def read_runs(folder: Path, source_for: Any) -> Runs:
         groups.append(Group(entry["constants"], positions, arrays, entry["facts"]))
     _check_length(folder / "runs.csv", first)
     axes = {name: head[f".axis/{name}"] for name in layout["axes"]}
-    source = source_for(head.get(".worst"))
-    return Runs(axes, files["curves.npz"]["epochs"], repeats, groups, source)
+    unit = "epoch" if "epochs" in files["curves.npz"] else "step"
+    timeline = Timeline(files["curves.npz"][f"{unit}s"], unit)
+    scoring = scoring._replace(worst=head.get(".worst"))
+    return Results(axes, timeline, repeats, groups, scoring, is_union)
 
 
 def _place_of(name: str, is_perceptron: bool) -> tuple[str, str]:

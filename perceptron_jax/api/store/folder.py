@@ -9,7 +9,7 @@ from typing import Any
 
 from perceptron_jax.errors import UsageError, option
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 _FIGURES = ("curves", "rates", "status", "regions", "confusion", "residuals")
 # Only the command writes these.

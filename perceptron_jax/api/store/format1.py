@@ -16,11 +16,11 @@ from typing import Any
 import numpy as np
 
 from perceptron_jax.analysis.families import group
-from perceptron_jax.api.runs import Runs
 from perceptron_jax.api.store.arrays import read_arrays
 from perceptron_jax.names import METRICS, STATUSES
 from perceptron_jax.results.groups import Group
-from perceptron_jax.tables.winner.predictor import labels_from_names
+from perceptron_jax.results.results import Results, Scoring, Timeline
+from perceptron_jax.rows.dataset import labels_from_names
 
 _TEXT = ("method", "hidden", "activation", "optimizer")
 _NUMBERS = ("batch_size", "learning_rate", "l2", "l1", "init_scale", "momentum")
@@ -42,7 +42,7 @@ def upgrade_model(content: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def read_runs(folder: Path, summary: dict[str, Any], source: Any) -> Runs:
+def read_runs(folder: Path, summary: dict[str, Any], scoring: Scoring) -> Results:
     curves, params = read_arrays(folder / "curves.npz"), read_arrays(folder / "params.npz")
     epochs = curves.pop("epochs")
     columns = _read_columns(folder, summary, curves)
@@ -89,7 +89,7 @@ def read_runs(folder: Path, summary: dict[str, Any], source: Any) -> Runs:
     seeds, folds = columns["seed"][0, :, 0], np.arange(shape[3])
     axes |= {"seed": seeds, "fold": folds} if summary["sweep"]["folds"] else {"seed": seeds}
     repeats = {"dataset": np.arange(1), "seed": seeds, "fold": folds}
-    return Runs(axes, epochs, repeats, groups, source)
+    return Results(axes, Timeline(epochs), repeats, groups, scoring)
 
 
 def _read_columns(

@@ -10,11 +10,11 @@ from perceptron_jax.api.store import provenance, state
 from perceptron_jax.errors import UsageError, option
 from perceptron_jax.sweep import digests
 from perceptron_jax.sweep.digests import digest
-from perceptron_jax.sweep.training import Sweep
+from perceptron_jax.sweep.plan import Plan
 
 _SHARED = ("order", "stop_early", "class_weight", "scale", "dtype", "prune", "inseparable")
 # The keywords in which an extension may differ from the call that it extends.
-_MAY_DIFFER = {"epochs", "seeds", "eval_every", "eval_at", "keep_state"}
+_MAY_DIFFER = {"epochs", "steps", "seeds", "eval_every", "eval_at", "keep_state"}
 
 
 class Identity(NamedTuple):
@@ -37,46 +37,42 @@ class Identity(NamedTuple):
     versions: dict[str, str]
 
 
-def identify(sweep: Sweep) -> Identity:
-    options, design, examples = sweep.options, sweep.design, sweep.design.examples
-    tables = (examples.train, examples.validation, examples.test)
-    rows = [
-        each and (each.x, each.y, each.weights, each.source_rows, each.feature_names, each.classes)
-        for each in tables
-    ]
-    shared = [getattr(options, name) for name in _SHARED], sweep.scoring.rank_by
+def identify(plan: Plan) -> Identity:
+    shared = [getattr(plan.options, name) for name in _SHARED], plan.scoring.rank_by
+    # The first two fields of a variant are its learner and its rows, which have digests here.
     variants = [
-        (*variant[1:], [(loss.link, *loss[2:]) for loss in variant.learner.all_losses])
-        for variant in sweep.variants
+        (*variant[2:], [(loss.link, *loss[2:]) for loss in variant.learner.parts.losses])
+        for variant in plan.variants
     ]
-    parts = [(name, None if is_own else what) for name, is_own, what in digests.code_of(sweep)]
+    code = (part for entry in plan.entries for part in digests.code_of(entry))
+    parts = [(name, None if is_own else what) for name, is_own, what in code]
     traces = [
         traced.digest
-        for config in (job.request.config for job in sweep.jobs)
-        for traced in (config.learner.computation, *dict(config.observers).values())
+        for entry in plan.entries
+        for traced in (entry.variant.learner.computation, *dict(entry.monitor.observers).values())
     ]
     return Identity(
-        tables=[digests.of_rows(each) if each else None for each in tables],
-        rows=digest(rows, design.fold_of_row),
-        settings=digest(shared, sweep.axes, variants, parts),
-        own_code=digests.own_code(sweep),
+        tables=digests.of_tables(plan.design),
+        rows=digests.of_design(plan.design),
+        settings=digest(shared, plan.axes, variants, parts),
+        own_code=digests.own_code(plan),
         computation=digest(traces),
-        versions=provenance.versions() | {"device": sweep.devices[0].device_kind},
+        versions=provenance.versions() | {"device": plan.devices[0].device_kind},
     )
 
 
-def fingerprint(sweep: Sweep, identity: Identity) -> str:
+def fingerprint(plan: Plan, identity: Identity) -> str:
     """A digest that is equal for two sweeps when they must give the same results."""
-    return digest(identity, sweep.options.epochs, sweep.seeds, sweep.eval_points)
+    return digest(identity, plan.options.duration, plan.seeds, plan.timeline)
 
 
 def why_retrain(
-    sweep: Sweep, now: Identity, saved: Runs, call: dict[str, Any], folder: Path
+    plan: Plan, now: Identity, saved: Runs, call: dict[str, Any], folder: Path
 ) -> str | None:
     """Why the saved runs must be trained again to be extended, or None if they can go on.
 
     Args:
-        sweep: the plan that is to extend them.
+        plan: the one that is to extend them.
         now: its identity.
         saved: the runs in the folder.
         call: the plain keywords that they were made with.
@@ -92,7 +88,7 @@ def why_retrain(
     if before and before.versions == now.versions:
         difference = _difference(before, now)
     else:
-        difference = _other_rows(sweep, now, saved) or _other_settings(sweep, saved, call)
+        difference = _other_rows(plan, now, saved) or _other_settings(plan, saved, call)
     if difference:
         raise UsageError(
             f"This is not the sweep that was saved in {folder}: {difference}. Only the epochs and "
@@ -108,42 +104,45 @@ def why_retrain(
 
 
 def _difference(before: Identity, now: Identity) -> str | None:
+    if before.own_code.get("draw") != now.own_code.get("draw"):
+        return "the function that draws its data now computes something else"
     if before.rows != now.rows:
         return "its rows, weights or folds differ"
     if before.settings != now.settings:
         return "its settings differ"
-    edited = [name for name, content in now.own_code.items() if before.own_code[name] != content]
+    edited = [
+        name for name, content in now.own_code.items() if before.own_code.get(name) != content
+    ]
     return f"your {edited[0]} now computes something else" if edited else None
 
 
-def _other_rows(sweep: Sweep, now: Identity, saved: Runs) -> str | None:
+def _other_rows(plan: Plan, now: Identity, saved: Runs) -> str | None:
     """Another version may encode a table or deal its folds otherwise, so compare what was read."""
-    summary, examples = saved.findings.summary, sweep.design.examples
+    summary, partition = saved.findings.summary, plan.design.partition
     if summary["data"]["sha256"] != now.tables[0]:
         return "its rows differ, or this version reads them otherwise (see the changelog)"
     if "identity" in summary:
         is_same = summary["identity"]["tables"] == now.tables
     else:  # Format 2 holds only how many validation and test rows there were.
         then = summary["sweep"].get("validation_rows"), (summary["best"] or {}).get("test_rows")
-        sizes = [each and len(each.source_rows) for each in (examples.validation, examples.test)]
+        held = None if partition.has_folds else partition.counts(None).get("val", [None])[0]
+        sizes = [held, partition.test_rows or None]
         is_same = [count or None for count in then] == sizes
     return None if is_same else "its validation or test rows differ"
 
 
-def _other_settings(sweep: Sweep, saved: Runs, call: dict[str, Any]) -> str | None:
+def _other_settings(plan: Plan, saved: Runs, call: dict[str, Any]) -> str | None:
     """Another version's digests of code mean nothing here, so compare what the folder states."""
-    now = state.plain_call(sweep)
+    now = state.plain_call(plan)
     # An option may be new in this version, whereas a setting that only one call has is a change.
-    new_options = sweep.options.keywords.keys() - call.keys()
+    new_options = plan.options.keywords.keys() - call.keys()
     for name in sorted((call.keys() | now.keys()) - _MAY_DIFFER - new_options):
         is_left_to_default = name in now and now[name] is None
         if call.get(name) != now.get(name) and not is_left_to_default:
             return f"its {name} differs"
     # The default sweep's grids are this package's own choice, which an upgrade may change.
     axes = {name: values for name, values in saved.axes.items() if name not in ("seed", "fold")}
-    is_same_grid = axes.keys() == sweep.axes.keys() and all(
-        np.array_equal(values, sweep.axes[name]) for name, values in axes.items()
+    is_same_grid = axes.keys() == plan.axes.keys() and all(
+        np.array_equal(values, plan.axes[name]) for name, values in axes.items()
     )
-    return (
-        None if is_same_grid or (sweep.is_union and saved.source.is_union) else "its grid differs"
-    )
+    return None if is_same_grid or (plan.is_union and saved.is_union) else "its grid differs"

@@ -7,23 +7,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from perceptron_jax.analysis.ranking import Scoring
-from perceptron_jax.api.runs import Findings, Runs
+from perceptron_jax.api.runs import Runs
 from perceptron_jax.api.store import arrays, format1, model
 from perceptron_jax.api.store.folder import read_json, read_summary, reading
 from perceptron_jax.errors import UsageError, option
 from perceptron_jax.names import user_path
+from perceptron_jax.results.results import Scoring
+from perceptron_jax.tables.winner.findings import Findings
 from perceptron_jax.tables.winner.predictor import Predictor
 
 if TYPE_CHECKING:
-    from perceptron_jax.sweep.training import State
+    from perceptron_jax.sweep.execute import State
 
 # The entries of the summary, and of its parts, that figures are drawn from.
 _NEEDED = {
     "": ("fingerprint", "data", "best", "sweep"),
-    "data": ("sha256", "target", "classes", "class_names", "features", "feature_names"),
+    "data": ("sha256",),
     "sweep": ("runs", "seeds", "folds", "metric", "shared"),
 }
+_NEEDED_OF_A_MODELS_DATA = ("target", "classes", "class_names", "features", "feature_names")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,22 +34,17 @@ class Saved:
 
     folder: Path
     findings: Findings
-    scoring: Scoring
     again: dict[str, Any]
 
     @property
     def classes(self) -> np.ndarray:
         summary, predictor, *_ = self.findings
-        return predictor.labels if predictor else np.array(summary["data"]["class_names"])
+        return predictor.labels if predictor else np.array(summary["data"].get("class_names", []))
 
     @property
-    def all_notes(self) -> list[str]:
+    def notes(self) -> list[str]:
         summary = self.findings.summary
         return [*summary["data"].get("notes", ()), *summary["sweep"].get("notes", ())]
-
-    @property
-    def is_union(self) -> bool:
-        return self.findings.summary["sweep"].get("is_union", False)
 
     def unchanged_folder(self) -> Path:
         """The folder, for what was not loaded from it. It must still hold these runs."""
@@ -66,47 +63,68 @@ class Saved:
     def extend(self, runs: Runs, changes: dict[str, Any]) -> Runs:
         from perceptron_jax.api.run import plan_sweep
         from perceptron_jax.api.store import identity
+        from perceptron_jax.api.trained import train
         from perceptron_jax.sweep import extension
 
         call, state = read_state(self.unchanged_folder())
         again = self.again | changes
-        totals = {name: again.pop(name) for name in again.keys() & {"epochs", "seeds"}}
+        totals = {name: again.pop(name) for name in again.keys() & {"epochs", "steps", "seeds"}}
         if "x" not in again:
             raise UsageError("A results folder holds no data. Give it again: extend(x=x, y=y).")
-        sweep = plan_sweep(**call | again)
-        note = identity.why_retrain(sweep, identity.identify(sweep), runs, call, self.folder)
-        return extension.plan(extension.longer(sweep, totals), runs, state, note)()
+        kind = self.findings.summary["sweep"].get("kind", "method")
+        if kind != "method" and kind not in again and "grids" not in again:
+            raise UsageError(f"A results folder holds no code. Give it again: extend({kind}=...).")
+        plan = plan_sweep(**call | again)
+        note = identity.why_retrain(plan, identity.identify(plan), runs, call, self.folder)
+        longer = extension.longer(plan, totals)
+        return train(longer, extension.continuation(longer, runs, state, note))
 
 
 def load(folder: str | PathLike[str], **again: Any) -> Runs:
-    """The runs in a results folder.
+    """Open a results folder of any released format. Nothing that it names is imported or run.
 
-    To predict with a model of your own, give it `again`, as `model=`. `Runs.extend` also takes
-    the data and any other code from here.
+    Args:
+        folder: one that `run_sweep(out=...)`, `Runs.save` or the `sweep` command wrote.
+        **again: what a folder cannot hold. Predicting with a model of your own needs its `model`.
+            `Runs.extend` takes the data and any other code from here too.
+
+    Returns:
+        The `Runs`. Their `params` are nested dicts and lists.
+
+    Examples:
+        >>> import tempfile, perceptron_jax as pj
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     pj.run_sweep([[-1.0], [1.0]], [0, 1]).save(folder, figures=False)
+        ...     pj.load(folder).predict([[2.0]]).tolist()
+        [1]
     """
     path = user_path(folder).resolve()
     summary = read_summary(path)
     with reading(path):
-        for part, names in _NEEDED.items():
+        has_model = _has_model(summary)
+        needed = [*_NEEDED.items(), *[("data", _NEEDED_OF_A_MODELS_DATA)] * has_model]
+        for part, names in needed:
             if missing := set(names) - set(summary[part] if part else summary):
                 raise ValueError(f"summary.json has no {min(missing)}")
         if summary["format_version"] < 3:
             summary["sweep"]["conditions"] = _conditions_from_flags(path / "config.flags")
-        predictor = summary["best"] and load_predictor(path, **again)
+        predictor = load_predictor(path, **again) if has_model and summary["best"] else None
         findings = Findings(summary, predictor, None, arrays.read_arrays(path / "view.npz"))
-
-        def source(worst: np.ndarray | None) -> Saved:
-            metric, rank_by = summary["sweep"]["metric"], summary["sweep"].get("rank_by", "score")
-            return Saved(path, findings, Scoring(metric, rank_by, worst), again)
-
+        facts = summary["sweep"]
+        scoring = Scoring(facts["metric"], facts.get("rank_by", "score"), None)
         if summary["format_version"] == 1:
-            return format1.read_runs(path, summary, source(None))
-        return arrays.read_runs(path, source)
+            results = format1.read_runs(path, summary, scoring)
+        else:
+            results = arrays.read_runs(path, scoring, facts.get("is_union", False))
+    return Runs.of(results, Saved(path, findings, again))
 
 
 def load_predictor(folder: Path, **again: Any) -> Predictor:
-    """This needs `model.json` alone, with `model.npz` if there is one."""
-    if (folder / "summary.json").exists() and read_summary(folder).get("best", True) is None:
+    """The winner. This needs `model.json` alone, with `model.npz` if there is one."""
+    summary = read_summary(folder) if (folder / "summary.json").exists() else {}
+    if not _has_model(summary):
+        raise UsageError(f"{folder} holds a sweep of an {summary['sweep']['kind']}, not a model.")
+    if summary.get("best", True) is None:
         raise UsageError(
             f"Every run in {folder} diverged, so it has no model. Lower {option('learning_rate')}."
         )
@@ -122,6 +140,11 @@ def load_predictor(folder: Path, **again: Any) -> Predictor:
         if version < 3:
             content["schema"]["ticks_per_second"] = _ticks_before_format_3(folder)
         return model.read(folder, content, again)
+
+
+def _has_model(summary: dict[str, Any]) -> bool:
+    """Formats before 4 name no kind, since every sweep then had a model and a method."""
+    return summary.get("sweep", {}).get("kind", "method") == "method"
 
 
 def _ticks_before_format_3(folder: Path) -> int:

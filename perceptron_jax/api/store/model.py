@@ -121,12 +121,12 @@ def _with_code(predictor: Predictor, check: np.ndarray, again: dict[str, Any]) -
     """Give saved weights the structure that the model's `init` makes, and see that they agree."""
     import jax
 
-    from perceptron_jax.core.learner import keywords
     from perceptron_jax.core.models import specialised
     from perceptron_jax.core.params import cast_params
-    from perceptron_jax.core.precision import precision
-    from perceptron_jax.core.tracing import afresh
+    from perceptron_jax.core.settings import keywords
     from perceptron_jax.engine.keys import to_raw
+    from perceptron_jax.engine.precision import precision
+    from perceptron_jax.engine.tracing import afresh
 
     model, weights = again["model"], predictor.members[0].weights
     if isinstance(model, dict):

@@ -1,6 +1,7 @@
 """Writing a results folder, after training into it or for runs that are already trained."""
 
 import contextlib
+import dataclasses
 import importlib
 import json
 import shutil
@@ -16,15 +17,18 @@ import jax
 from perceptron_jax.api.runs import Runs
 from perceptron_jax.api.store import arrays, folder, identity, loading, model, provenance, state
 from perceptron_jax.api.store.output import Output, Workspace
+from perceptron_jax.api.trained import Trained, conclude, train
 from perceptron_jax.engine.checkpoint import Checkpointer
 from perceptron_jax.errors import UsageError, choose, warn
 from perceptron_jax.names import STYLES, user_path
+from perceptron_jax.report import overview
 from perceptron_jax.report.text import write_csv
 from perceptron_jax.sweep import extension
 from perceptron_jax.sweep.digests import digest
-from perceptron_jax.sweep.training import Sweep
-from perceptron_jax.tables.report import write_report
-from perceptron_jax.tables.winner import summary
+from perceptron_jax.sweep.model_design import ModelDesign
+from perceptron_jax.sweep.plan import Plan, check_memory
+from perceptron_jax.tables import report
+from perceptron_jax.tables.winner.summary import check_concludable
 
 
 class Writer:
@@ -39,15 +43,16 @@ class Writer:
     inputs: Sequence[Path] = ()
     extras: Sequence[str] = ()
 
-    def __init__(self, sweep: Sweep, style: str | None) -> None:
-        summary.check_concludable(sweep)
+    def __init__(self, plan: Plan, style: str | None) -> None:
+        if isinstance(plan.design, ModelDesign):
+            check_concludable(plan.design)
         choose("style", style or STYLES[0], dict.fromkeys(STYLES))
         # Saving pads every run's weights to the largest, beside the results themselves.
-        sweep.check_memory(3 * sweep.runs * max(job.run_bytes for job in sweep.jobs))
-        self.sweep, self.style = sweep, style
-        self.identity = identity.identify(sweep)
-        self.fingerprint = identity.fingerprint(sweep, self.identity)
-        self.is_first_host = sweep.devices[0].process_index == jax.process_index()
+        check_memory(plan, 3 * plan.runs * max(job.run_bytes for job in plan.jobs))
+        self.plan, self.style = plan, style
+        self.identity = identity.identify(plan)
+        self.fingerprint = identity.fingerprint(plan, self.identity)
+        self.is_first_host = plan.devices[0].process_index == jax.process_index()
 
     def training(self, resumes: bool) -> contextlib.AbstractContextManager[Any]:
         """Entered once the folder is known to be free, and left when the last run has ended."""
@@ -65,77 +70,87 @@ class Writer:
         self, out: str | PathLike[str], progress: Any, overwrite: bool, extend: bool
     ) -> Runs:
         """Train, saving as it goes, and then write the folder."""
-        sweep, root = self.sweep, user_path(out)
-        if extend and len({device.process_index for device in sweep.devices}) > 1:
+        plan, root = self.plan, user_path(out)
+        if extend and len({device.process_index for device in plan.devices}) > 1:
             raise UsageError("A sweep is extended on one host, since only one holds its folder.")
         if not self.is_first_host:
             with self.training(resumes=False):
-                return sweep.train()
-        train, continues = sweep.train, tuple[str, ...]()
+                return train(plan)
+        executor, continues = None, tuple[str, ...]()
         if extend:
             earlier, (call, last) = loading.load(root), loading.read_state(root)
             continues = (earlier.findings.summary["fingerprint"],)
-            note = identity.why_retrain(sweep, self.identity, earlier, call, root)
-            train = extension.plan(sweep, earlier, last, note, self.tell)
+            note = identity.why_retrain(plan, self.identity, earlier, call, root)
+            executor = extension.continuation(plan, earlier, last, note, self.tell)
         with self._taking(root, overwrite, continues) as workspace:
-            sweep.checkpointer = Checkpointer(workspace.checkpoints)
-            try:
-                with self.training(resumes=workspace.checkpoints.exists()):
-                    runs = train(progress)
-                self._write(workspace.draft, runs)
-            finally:
-                sweep.checkpointer = Checkpointer(None)
-        return runs
+            checkpointer = Checkpointer(workspace.checkpoints)
+            with self.training(resumes=workspace.checkpoints.exists()):
+                runs = train(plan, executor, progress=progress, checkpointer=checkpointer)
+            return self._write(workspace.draft, runs, checkpointer)
 
     def save(self, root: Path, runs: Runs, overwrite: bool) -> None:
         if not runs.is_whole:
             self.fingerprint = digest(self.fingerprint, runs.settings, runs.repeats)
         with self._taking(root, overwrite, ()) as workspace:
-            self._write(workspace.draft, runs)
+            self._write(workspace.draft, runs, None)
 
     @contextlib.contextmanager
     def _taking(
         self, root: Path, overwrite: bool, continues: tuple[str, ...]
     ) -> Iterator[Workspace]:
         output = Output(root, "sweep", (self.fingerprint,), overwrite, self.inputs, continues)
-        names = folder.files(bool(self.style), self.sweep.design.held_out is not None, self.extras)
+        holds_out = self.plan.design.partition.held_out is not None
+        names = folder.files(bool(self.style), holds_out, self.extras)
         # Compiling leaves Python idle, so one more thread loads and draws meanwhile.
         with output.whole(names) as workspace, ThreadPoolExecutor(1) as self._aside:
             if self.style:
                 self._aside.submit(importlib.import_module, "perceptron_jax.report.figures.gallery")
             yield workspace
 
-    def _write(self, draft: Path, runs: Runs) -> None:
-        sweep, style, began, captions = self.sweep, self.style, time.perf_counter(), {}
-        if style:
-            from perceptron_jax.report.figures import gallery
+    def _write(self, draft: Path, runs: Runs, checkpointer: Checkpointer | None) -> Runs:
+        """Conclude the runs and write their files. Gives them back with what was concluded."""
+        plan, style, began, captions = self.plan, self.style, time.perf_counter(), {}
+        source = runs.source
+        assert isinstance(source, Trained)
+        if style and runs.measures:
+            from perceptron_jax.report.figures.gallery import save_comparisons
 
-            drawing = self._aside.submit(gallery.save_comparisons, draft / "figures", [runs], style)
+            drawing = self._aside.submit(save_comparisons, draft / "figures", [runs], style)
+        if checkpointer is not None:
+            source = dataclasses.replace(source, findings=conclude(plan, runs, checkpointer))
+            runs = dataclasses.replace(runs, source=source)
         found = runs.findings
-        if style:
-            captions = drawing.result() | gallery.save_winner(draft / "figures", runs, style)
-        write_report(draft, found.summary, captions | self.add(draft, runs))
+        if style and runs.measures:
+            from perceptron_jax.tables.winner import figures
+
+            captions = drawing.result() | figures.save_all(draft / "figures", found, style)
+        captions |= self.add(draft, runs)
+        if isinstance(plan.design, ModelDesign):
+            report.write_report(draft, found.summary, captions)
+        else:
+            overview.write_report(draft, runs, found.summary, captions)
         arrays.write_runs(draft, runs)
         arrays.write_arrays(draft / "view.npz", found.view.items())
         head: dict[str, Any] = {"format_version": folder.FORMAT_VERSION}
         if runs.is_whole:
-            state.write(draft / "state.npz", sweep)
+            state.write(draft / "state.npz", plan, source.state)
         if found.predictor is not None:
             _write_json(draft / "model.json", head | model.describe(found.predictor, draft))
         if found.out_of_fold is not None:
             write_csv(draft / "out_of_fold.csv", found.out_of_fold)
-        seconds = sweep.seconds | {"concluding": time.perf_counter() - began}
-        origin = provenance.describe(sweep.devices, found.summary, seconds)
+        seconds = {"training": source.seconds, "concluding": time.perf_counter() - began}
+        origin = provenance.describe(plan.devices, found.summary, seconds)
         _write_json(draft / "provenance.json", origin)
         head |= {"fingerprint": self.fingerprint, "identity": self.identity._asdict()}
         _write_json(draft / "summary.json", head | found.summary)
+        return runs
 
 
 def save(out: str | PathLike[str], runs: Runs, overwrite: bool, style: str | None) -> None:
     """Runs that were loaded have no rows to conclude from, so their folder is copied."""
     root = user_path(out)
-    if isinstance(runs.source, Sweep):
-        return Writer(runs.source, style).save(root, runs, overwrite)
+    if isinstance(runs.source, Trained):
+        return Writer(runs.source.plan, style).save(root, runs, overwrite)
     source, mark = runs.source.unchanged_folder(), runs.findings.summary["fingerprint"]
     names = [name for name in folder.FILES if (source / name).is_file()]
     output = Output(root, "sweep", (mark,), overwrite, [source / name for name in names])

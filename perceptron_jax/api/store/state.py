@@ -12,25 +12,26 @@ import numpy as np
 from perceptron_jax.api.store.arrays import read_arrays, write_arrays
 from perceptron_jax.core.models import Perceptron
 from perceptron_jax.engine.job import Snapshot
-from perceptron_jax.sweep.training import State, Sweep
+from perceptron_jax.sweep.execute import State
+from perceptron_jax.sweep.plan import Plan
 
-# These hold rows, or describe the machine.
+# The keywords that hold rows, or that describe the machine.
 _NEVER_SAVED = ("weights", "validation", "test", "devices", "layout")
 
 
-def plain_call(sweep: Sweep) -> dict[str, Any]:
+def plain_call(plan: Plan) -> dict[str, Any]:
     """The keywords of `run_sweep` that are plain values, as `read` gives them back."""
     call = {}
-    for name, value in (sweep.options.keywords | sweep.options.settings).items():
+    for name, value in {**plan.options.keywords, **plan.options.settings}.items():
         if name not in _NEVER_SAVED and (name != "folds" or np.ndim(value) == 0):
             with contextlib.suppress(TypeError, ValueError):  # The user must give code again.
                 call[name] = json.loads(json.dumps(value, default=_plain), object_hook=_revived)
     return call
 
 
-def write(path: Path, sweep: Sweep) -> None:
+def write(path: Path, plan: Plan, last: State) -> None:
     arrays, batches = {}, []
-    for batch, (seeds, snapshots) in enumerate(sweep.state.batches):
+    for batch, (seeds, snapshots) in enumerate(last.batches):
         arrays[f"{batch}/seeds"] = seeds
         batches.append([s and (s.shape, 1, len(s.waves[0])) for s in snapshots])
         for number, snapshot in enumerate(snapshots):
@@ -38,7 +39,7 @@ def write(path: Path, sweep: Sweep) -> None:
                 arrays[f"{batch}/{number}/points"] = snapshot.eval_points
                 for place, waves in enumerate(zip(*snapshot.waves, strict=True)):
                     arrays[f"{batch}/{number}/{place}"] = np.concatenate(waves)[None]
-    head = {"call": plain_call(sweep), "epochs": sweep.state.epochs, "batches": batches}
+    head = {"call": plain_call(plan), "epochs": last.duration, "batches": batches}
     write_arrays(path, [(".layout", json.dumps(head, default=_plain))], arrays.items())
 
 

@@ -32,16 +32,21 @@ def curves(series: Sequence[Series], quantity: str, style: str) -> tuple[Figure,
     with styled(style, aspect=0.45) as (figure, axes):
         ax = axes[0, 0]
         for place, line in enumerate(series):
-            every = max(1, len(line.epochs) // 6)
-            label = line.label + f" (η = {line.best_rate:.3g})" * (line.best_rate > 0)
+            every = max(1, len(line.timeline.points) // 6)
+            has_rate = line.best_rate > 0 and "learning_rate" not in line.label
+            label = line.label + f" (η = {line.best_rate:.3g})" * has_rate
             label += plain(wording.mishaps(line.best_statuses), 64)
             look = {**line.style, "label": label, "markevery": (place % every, every)}
-            draw_band(ax, line.epochs, line.curve, line.curve_band, **look)
-        ax.set_xlabel("epoch")
-        if _is_log_spaced(epochs := series[0].epochs):
-            ax.set_xscale("log") if epochs[0] else ax.set_xscale("symlog", linthresh=epochs[1])
+            draw_band(ax, line.timeline.points, line.curve, line.curve_band, **look)
+        ax.set_xlabel(series[0].timeline.unit)
+        if _is_log_spaced(points := series[0].timeline.points):
+            ax.set_xscale("log") if points[0] else ax.set_xscale("symlog", linthresh=points[1])
         # The start is usually far from the rest, and would squeeze it into a corner.
-        _frame(ax, quantity, [line.curve_band[:, int(len(line.epochs) > 2) :] for line in series])
+        _frame(
+            ax,
+            quantity,
+            [line.curve_band[:, int(len(line.timeline.points) > 2) :] for line in series],
+        )
         _key(ax, {_mark_end(ax, line) for line in series})
         figure.legend(loc="outside right upper")
     subject = quantity[0].upper() + quantity[1:]
@@ -139,12 +144,19 @@ def _mark_end(ax: Axes, line: Series) -> str | None:
     if not (is_cut and status and len(finite)):
         return None
     height = np.clip(line.curve[finite[-1]], *ax.get_ylim())  # A run that blew up leaves the frame.
-    _mark(ax, status, line.epochs[finite[-1]], height, color=line.style["color"], clip_on=False)
+    _mark(
+        ax,
+        status,
+        line.timeline.points[finite[-1]],
+        height,
+        color=line.style["color"],
+        clip_on=False,
+    )
     return status
 
 
-def _is_log_spaced(epochs: np.ndarray) -> bool:
-    return len(epochs) > 2 and np.diff(epochs).max() > 8 * (epochs[1] - epochs[0])
+def _is_log_spaced(points: np.ndarray) -> bool:
+    return len(points) > 2 and np.diff(points).max() > 8 * (points[1] - points[0])
 
 
 def _all_rates(series: Sequence[Series]) -> np.ndarray:

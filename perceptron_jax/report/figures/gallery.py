@@ -2,75 +2,60 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 # Sweeps import this module while they train, which takes the PDF writer's import off their wait.
 import matplotlib.backends.backend_pdf  # noqa: F401
 from matplotlib.figure import Figure
 
 from perceptron_jax.analysis.ranking import default_metric
-from perceptron_jax.errors import UsageError, choose
 from perceptron_jax.report.comparison import quantity
-from perceptron_jax.report.figures import comparison, series, winner
+from perceptron_jax.report.figures import comparison, series
+from perceptron_jax.report.figures.series import Origin
 from perceptron_jax.report.figures.style import save
+from perceptron_jax.results.results import Results
 
-if TYPE_CHECKING:
-    from perceptron_jax.api.runs import Runs
-
-_COMPARISONS = {"curves": comparison.curves, "rates": comparison.rates, "status": comparison.status}
-# Each of the winner's figures, with the array of the view that it needs.
-_WINNER = {
-    "regions": (winner.regions, "points"),
-    "confusion": (winner.confusion, "confusion"),
-    "residuals": (winner.residuals, "actual"),
-}
+COMPARISONS = {"curves": comparison.curves, "rates": comparison.rates, "status": comparison.status}
 
 
-def draw(runs: "Runs", kind: str, metric: str | None, by: Sequence[str], style: str) -> Figure:
-    """As `Runs.plot`."""
-    choose("figure", kind, {**_COMPARISONS, **_WINNER})
-    if kind in _COMPARISONS:
-        return _COMPARISONS[kind](*_lines([runs], metric, by, ()), style)[0]
-    function, needed = _WINNER[kind]
-    if needed not in runs.findings.view:
-        raise UsageError(f"This sweep has no {kind} to draw: that needs another task or a winner.")
-    return function(runs.findings, style)[0]
+def draw(runs: Results, kind: str, metric: str | None, by: Sequence[str], style: str) -> Figure:
+    """One of `COMPARISONS`, as `Runs.plot` gives it."""
+    return COMPARISONS[kind](*_lines([runs], metric, by, (), kind == "curves"), style)[0]
 
 
 def save_comparisons(
     folder: Path,
-    sweeps: Sequence["Runs"],
+    sweeps: Sequence[Results],
     style: str,
     metric: str | None = None,
     by: Sequence[str] = (),
-    names: Sequence[str] = (),
+    origins: Sequence[Origin] = (),
 ) -> dict[str, str]:
     """Save the curves, rates and statuses in `folder`. Return the captions by file name."""
-    lines, label = _lines(sweeps, metric, by, names)
+    lines, label = _lines(sweeps, metric, by, origins, each_rate=True)
     captions = {}
-    for kind, function in _COMPARISONS.items():
+    for kind, function in COMPARISONS.items():
+        if kind == "rates" and not sweeps[0].scoring.rank_by:
+            lines, label = _lines(sweeps, metric, by, origins, each_rate=False)
         figure, captions[f"{kind}.png"] = function(lines, label, style)
         save(figure, folder / kind)
-    if len(lines) == series.MOST_SERIES:
-        captions["curves.png"] += f" At most the best {len(lines)} series are drawn."
-    return captions
-
-
-def save_winner(folder: Path, runs: "Runs", style: str) -> dict[str, str]:
-    """Likewise for the figures of the winner, if there is one."""
-    captions = {}
-    for kind, (function, needed) in _WINNER.items():
-        if needed in runs.findings.view:
-            figure, captions[f"{kind}.png"] = function(runs.findings, style)
-            save(figure, folder / kind)
+        if kind == "curves" and len(lines) == series.MOST_SERIES:
+            captions["curves.png"] += f" At most the best {len(lines)} series are drawn."
     return captions
 
 
 def _lines(
-    sweeps: Sequence["Runs"], metric: str | None, by: Sequence[str], names: Sequence[str]
+    sweeps: Sequence[Results],
+    metric: str | None,
+    by: Sequence[str],
+    origins: Sequence[Origin],
+    each_rate: bool,
 ) -> tuple[list[series.Series], str]:
-    usual = {default_metric(runs) for runs in sweeps}
-    metric = metric or (usual.pop() if len(usual) == 1 else "train_score")
+    """The series and their quantity. With `each_rate`, rates that nothing ranks are kept apart."""
+    if metric is None:
+        usual = [default_metric(runs) for runs in sweeps]
+        metric = "train_score" if len(set(usual)) > 1 and sweeps[0].scoring.name else usual[0]
     labels = {quantity(runs, metric) for runs in sweeps}
     label = labels.pop() if len(labels) == 1 else metric.replace("_", " ")
-    return series.split(sweeps, metric, by, names), label
+    keys = series.with_every_axis(sweeps[0], metric, by)
+    keys = [key for key in keys if each_rate or key != "learning_rate" or key in by]
+    return series.split(sweeps, metric, keys, origins), label

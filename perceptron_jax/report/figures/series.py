@@ -3,19 +3,18 @@
 import dataclasses
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from perceptron_jax.analysis import ranking
 from perceptron_jax.analysis.families import FAMILY, group
+from perceptron_jax.analysis.ranking import by_seed
 from perceptron_jax.errors import UsageError, choose
 from perceptron_jax.names import CUT_SHORT, PRUNED, STATUSES
-from perceptron_jax.report.comparison import by_seed
+from perceptron_jax.report.comparison import tuned_axes
 from perceptron_jax.report.figures import style
-
-if TYPE_CHECKING:
-    from perceptron_jax.api.runs import Runs
+from perceptron_jax.results.results import Results, Timeline
 
 MOST_SERIES, _MOST_RATES = 12, 128
 
@@ -43,10 +42,23 @@ class Series:
     pruned: np.ndarray
     statuses: np.ndarray
     best_rate: float
-    epochs: np.ndarray
+    timeline: Timeline
     curve: np.ndarray
     curve_band: np.ndarray
     best_statuses: dict[str, int]
+
+
+class Origin(NamedTuple):
+    """What is known of a sweep that is drawn beside others.
+
+    Attributes:
+        data: a digest of its rows, which they must all share.
+        conditions: whatever else decides its results. Only sweeps that agree in it are pooled.
+    """
+
+    name: str = "This sweep"
+    data: str = ""
+    conditions: Any = None
 
 
 class _Pool(NamedTuple):
@@ -70,12 +82,13 @@ class _Pool(NamedTuple):
 
 
 def split(
-    sweeps: Sequence["Runs"], metric: str, by: Sequence[str] = (), names: Sequence[str] = ()
+    sweeps: Sequence[Results], metric: str, by: Sequence[str] = (), origins: Sequence[Origin] = ()
 ) -> list[Series]:
     """One series for each combination of the `by` columns; by default, for each family."""
-    names = names or ["This sweep"] * len(sweeps)
-    _check(sweeps, names, metric, by)
-    pool = _pooled(sweeps, metric)
+    origins = origins or [Origin()] * len(sweeps)
+    names = [origin.name for origin in origins]
+    _check(sweeps, origins, metric, by)
+    pool = _pooled(sweeps, origins, metric)
     settings = pool.settings
     keys = by or _family_keys(settings)
     member = group([settings[name] for name in (*keys, "sweep")])[0]
@@ -102,12 +115,25 @@ def _family_keys(settings: dict[str, np.ndarray]) -> list[str]:
     columns = [settings[name] for name in FAMILY if name in settings]
     if "schedule" in keys and len(group(columns[:-1])[1]) == len(group(columns)[1]):
         keys.remove("schedule")  # It follows from the others.
+    if subjects := {"objective", "algorithm"} & settings.keys():
+        return keys or [*subjects]
     return keys if {*keys} - {"method", "model"} else ["method", "model"]
 
 
-def _pooled(sweeps: Sequence["Runs"], metric: str) -> _Pool:
+def with_every_axis(runs: Results, metric: str, by: Sequence[str]) -> Sequence[str]:
+    """`by`; and if nothing can pick a best setting of the other axes, those axes too."""
+    if ranking.criterion(runs, metric)[0]:
+        return by
+    keys = by or _family_keys(runs.settings)
+    return [*keys, *tuned_axes(runs, keys)]
+
+
+def _pooled(sweeps: Sequence[Results], origins: Sequence[Origin], metric: str) -> _Pool:
     counts = [len(runs.settings["method"]) for runs in sweeps]
-    kinds = [_kind(runs) if len(sweeps) > 1 else () for runs in sweeps]
+    kinds = [
+        (origin.conditions, runs.timeline.points.tolist())
+        for origin, runs in zip(origins, sweeps, strict=True)
+    ]
     names = dict.fromkeys(name for runs in sweeps for name in runs.settings)
     columns = {
         name: np.concatenate(
@@ -125,7 +151,8 @@ def _pooled(sweeps: Sequence["Runs"], metric: str) -> _Pool:
         trials.append(np.vstack([np.full(places.shape[1], number, np.int32), places]).T)
         ends.append(ranking.count_statuses(runs.by_setting("status")).reshape(-1, len(STATUSES)))
         name, sign = ranking.criterion(runs, metric)
-        merits.append(np.nan_to_num(sign * by_seed(runs, name).ravel(), nan=-1e30))
+        values = by_seed(runs, name).ravel() if name else np.zeros(places.shape[1])
+        merits.append(np.nan_to_num(sign * values, nan=-1e30))
     distinct, kept = np.unique(np.concatenate(keys), return_index=True)
     edges = np.searchsorted(distinct >> 32, np.arange(len(firsts) + 1))
     statuses = np.add.reduceat(np.concatenate(ends)[kept], edges[:-1], dtype=np.int64)
@@ -139,7 +166,7 @@ def _pooled(sweeps: Sequence["Runs"], metric: str) -> _Pool:
 
 
 def _series(
-    sweeps: Sequence["Runs"],
+    sweeps: Sequence[Results],
     metric: str,
     finals: list[np.ndarray],
     pool: _Pool,
@@ -155,10 +182,10 @@ def _series(
         return _spread(np.concatenate([read(*part[0, :2])[part[:, 2]] for part in parts]))
 
     def history(number: int, row: int) -> np.ndarray:
-        arrays, epochs = sweeps[number].group_of(row).arrays, sweeps[number].epochs
+        arrays, timeline = sweeps[number].group_of(row).arrays, sweeps[number].timeline
         # Folders of formats 1 and 2 hold the curve of a run that was cut short as a level line.
         is_cut = np.isin(arrays["status"], CUT_SHORT)[..., None]
-        is_after = is_cut & (epochs > arrays["epochs_run"][..., None])
+        is_after = is_cut & (timeline.points > arrays[timeline.run_column][..., None])
         return np.where(is_after, np.nan, arrays[f"curves/{metric}"])[0].mean((0, 2))
 
     tried = pool.settings["learning_rate"][rows]
@@ -177,7 +204,7 @@ def _series(
         pruned=pool.statuses[rows[best_at[shown]], PRUNED] > 0,
         statuses=statuses[shown],
         best_rate=float(tried[0]),
-        epochs=sweeps[pool.settings["sweep"][rows[0]]].epochs,
+        timeline=sweeps[pool.settings["sweep"][rows[0]]].timeline,
         curve=curve[1],
         curve_band=curve[::2],
         best_statuses={
@@ -186,23 +213,18 @@ def _series(
     )
 
 
-def _kind(runs: "Runs") -> tuple[object, ...]:
-    facts = runs.findings.summary["sweep"]
-    names = ("shared", "folds", "split", "code", "conditions")
-    return *(facts.get(name) or None for name in names), runs.epochs.tolist()
-
-
-def _check(sweeps: Sequence["Runs"], names: Sequence[str], metric: str, by: Sequence[str]) -> None:
-    # A single sweep is not asked, since that would refit its winner.
-    data = [runs.findings.summary["data"]["sha256"] for runs in sweeps] if sweeps[1:] else [""]
-    for name, runs, own in zip(names, sweeps, data, strict=True):
-        if own != data[0]:
-            raise UsageError(
-                f"{names[0]} and {name} are sweeps on different data. Plot them apart."
-            )
-        if metric.startswith("val_") and "val_score" not in runs.scalars:
+def _check(
+    sweeps: Sequence[Results], origins: Sequence[Origin], metric: str, by: Sequence[str]
+) -> None:
+    for (name, data, _), runs in zip(origins, sweeps, strict=True):
+        both = f"{origins[0].name} and {name}"
+        if data != origins[0].data:
+            raise UsageError(f"{both} are sweeps on different data. Plot them apart.")
+        if runs.timeline.unit != sweeps[0].timeline.unit:
+            raise UsageError(f"{both} count epochs and steps. Plot them apart.")
+        if metric.startswith("val_") and not any(n.startswith("val_") for n in runs.measures):
             raise UsageError(f"{name} had no folds, so it has no {metric}. Use a train_ metric.")
-        choose("metric", metric, dict.fromkeys(runs.scalars[2:]))
+        choose("metric", metric, dict.fromkeys(runs.measures))
         for axis in by:
             choose("axis", axis, runs.settings)
 
@@ -224,7 +246,7 @@ def _label(values: dict[str, Any]) -> str:
     if "method" in rest:
         parts.append(style.method_label(rest.pop("method"), rest.pop("hidden", "0")))
     for name, value in rest.items():
-        if name in ("model", "optimizer", "schedule", "activation"):
+        if name in (*FAMILY, "activation"):
             parts += [] if value == "none" and parts else [style.plain(value)]
         else:
             shown = f"{value:g}" if isinstance(value, float) else value

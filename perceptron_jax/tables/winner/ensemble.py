@@ -4,13 +4,13 @@ import itertools
 
 import numpy as np
 
-from perceptron_jax.sweep.design import Design
+from perceptron_jax.sweep.model_design import ModelDesign
 from perceptron_jax.tables.winner.refit import Winner
 
 _MOST_ROWS = 2048
 
 
-def averaging_gain(design: Design, winner: Winner, outputs: np.ndarray) -> float:
+def averaging_gain(design: ModelDesign, winner: Winner, outputs: np.ndarray) -> float:
     """What is added to the upper end of an average's interval, in accuracy or R².
 
     Args:
@@ -24,20 +24,21 @@ def averaging_gain(design: Design, winner: Winner, outputs: np.ndarray) -> float
     return 0.0 if design.dataset.classes else _removable_variance(design, winner, sample, outputs)
 
 
-def _gain_within_folds(design: Design, winner: Winner, sample: np.ndarray) -> float:
+def _gain_within_folds(design: ModelDesign, winner: Winner, sample: np.ndarray) -> float:
     """The score of the average of a fold's seeds less their own, on the rows that it held out."""
-    assert design.held_out is not None
+    assert design.partition.held_out is not None
     (rows, weights), predictor = design.held_rows(), winner.predictor
     weights = np.ones(len(rows.y)) if weights is None else weights
 
     def error(scores: np.ndarray, own: np.ndarray) -> float:
         guess, y = predictor.decide(scores), rows.y[own]
-        each = guess != y if rows.classes else np.square(guess - y).reshape(len(y), -1).sum(1)
-        return weights[own] @ each
+        if rows.classes:
+            return weights[own] @ (guess != y).reshape(len(y), -1).mean(1)
+        return weights[own] @ np.square(guess - y).reshape(len(y), -1).sum(1)
 
     gain = 0.0
-    for fold in np.intersect1d(winner.member_folds, design.held_out.of_row[sample]):
-        own = sample[design.held_out.of_row[sample] == fold]
+    for fold in np.intersect1d(winner.member_folds, design.partition.held_out.of_row[sample]):
+        own = sample[design.partition.held_out.of_row[sample] == fold]
         members = itertools.compress(predictor.members, winner.member_folds == fold)
         each = np.array([predictor.only(member).scores(rows.x[own]) for member in members])
         gain += np.mean([error(scores, own) for scores in each]) - error(each.mean(0), own)
@@ -46,7 +47,7 @@ def _gain_within_folds(design: Design, winner: Winner, sample: np.ndarray) -> fl
 
 
 def _removable_variance(
-    design: Design, winner: Winner, sample: np.ndarray, outputs: np.ndarray
+    design: ModelDesign, winner: Winner, sample: np.ndarray, outputs: np.ndarray
 ) -> float:
     """How much squared error an average of the runs removes: the variance between those runs.
 

@@ -9,7 +9,7 @@ import numpy as np
 from perceptron_jax.results.groups import nest
 
 if TYPE_CHECKING:
-    from perceptron_jax.core.tracing import Traced
+    from perceptron_jax.engine.tracing import Traced
 
 Weights = dict[str, np.ndarray]
 
@@ -22,7 +22,7 @@ class Forward:
     dtype: str
 
     def __call__(self, weights: Weights, x: np.ndarray) -> np.ndarray:
-        from perceptron_jax.core.precision import precision
+        from perceptron_jax.engine.precision import precision
 
         with precision(self.dtype):
             return np.asarray(
@@ -34,9 +34,9 @@ class Forward:
         """Trace `apply(params, x)` on the shapes of the parameters and of one example."""
         import jax
 
-        from perceptron_jax.core.precision import precision
-        from perceptron_jax.core.tracing import trace
         from perceptron_jax.engine.keys import from_raw, to_raw
+        from perceptron_jax.engine.precision import precision
+        from perceptron_jax.engine.tracing import trace
 
         with precision(dtype):
             leaves, structure = jax.tree.flatten(jax.eval_shape(to_raw, params))
@@ -80,7 +80,7 @@ def shipped_models() -> dict[str, Any]:
     from perceptron_jax.core.models import Perceptron
     from perceptron_jax.tables.network import Tabular
 
-    return {"perceptron": Perceptron, "tabular": Tabular}
+    return {model.saved_as: model for model in (Perceptron, Tabular)}
 
 
 def _rounded(leaves: list[np.ndarray], x: np.ndarray, dtype: str) -> tuple[list[Any], Any]:

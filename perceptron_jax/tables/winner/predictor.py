@@ -1,8 +1,7 @@
 """The winner with its preprocessing, applied to rows in the data's own units."""
 
 import dataclasses
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -59,6 +58,11 @@ class Predictor:
     model: dict[str, Any]
     forward: Callable[[dict[str, np.ndarray], np.ndarray], np.ndarray] | None
     ranges: np.ndarray | None = None
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether a row has several labels of 0 and 1, each with a score of its own."""
+        return bool(self.schema.classes) and self.members[0].target_shift.ndim > 0
 
     def predict(self, x: Any) -> np.ndarray:
         decided = self.decide(self.scores(self.encode(x)))
@@ -140,10 +144,14 @@ class Predictor:
         """Class indices, or numbers in regression."""
         if not self.schema.classes:
             return scores.reshape(len(scores), *self.members[0].target_shift.shape)
+        if self.has_labels:
+            return (scores >= 0).astype(int)
         return (scores[:, 0] >= 0).astype(int) if scores.shape[1] == 1 else scores.argmax(1)
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        """Sigmoids, each of a class against the rest, are scaled to sum to 1."""
+        """The sigmoids of classes are scaled to sum to 1. Those of several labels are not."""
+        if self.has_labels:
+            return np.exp(-np.logaddexp(0, -scores))
         both = np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores
         logits = -np.logaddexp(0, -both) if self.link == "sigmoid" else both
         return np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
@@ -152,14 +160,15 @@ class Predictor:
         """`prediction` in the user's labels or units, then probabilities if the loss gives them."""
         columns = self.named("prediction", self.decide(scores))
         if self.link and self.schema.classes:
-            pairs = zip(self.schema.classes, self.probabilities(scores).T, strict=True)
+            names = range(scores.shape[1]) if self.has_labels else self.schema.classes
+            pairs = zip(names, self.probabilities(scores).T, strict=True)
             columns |= {f"probability_{name}": shares for name, shares in pairs}
         return columns
 
     def named(self, name: str, y: np.ndarray) -> dict[str, np.ndarray]:
         """Class indices or targets as columns of a table."""
         if self.schema.classes:
-            return {name: np.array(self.schema.classes, object)[y]}
+            y = np.array(self.schema.classes, object)[y]
         return {name: y} if y.ndim == 1 else {f"{name}_{k}": column for k, column in enumerate(y.T)}
 
     def coefficients(self) -> dict[str, Any]:
@@ -189,9 +198,3 @@ class Predictor:
             x = x.astype(self.example[1], copy=False)
         scores = self.forward(member.weights, x).reshape(len(x), -1).astype(float)
         return scores / member.target_scale + member.target_shift.reshape(-1)
-
-
-def labels_from_names(names: Sequence[str]) -> np.ndarray:
-    """A file's labels: as integers if that is how all of them were written."""
-    are_integers = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name) for name in names)
-    return np.array([int(name) if are_integers else name for name in names])

@@ -13,6 +13,9 @@ def baseline(dataset: Dataset, weights: np.ndarray | None) -> float:
     """The score of always giving the commonest class, or the mean."""
     if not dataset.classes:
         return 0.0
+    if dataset.y.ndim > 1:  # Each of several labels is given its commoner value.
+        ones = np.average(dataset.y, 0, weights)
+        return float(np.maximum(ones, 1 - ones).mean())
     totals = np.bincount(dataset.y, weights)
     return float(totals.max() / totals.sum())
 
@@ -24,7 +27,7 @@ def score_with_error(
     y = dataset.y
     share = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
     if dataset.classes:
-        right = np.average(predicted == y, weights=weights)
+        right = np.average((predicted == y).reshape(len(y), -1).mean(1), weights=weights)
         # Agresti and Coull's two more of each outcome keep the error above 0 at a perfect score.
         rows = 1 / (share @ share)
         eased = (right * rows + 2) / (rows + 4)

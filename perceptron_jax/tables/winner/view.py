@@ -16,7 +16,7 @@ def view_of(winner: Winner, dataset: Dataset, scores: np.ndarray) -> dict[str, n
     classes = len(dataset.classes)
     if not classes:
         return {"actual": dataset.y[sample].ravel(), "predicted": predicted[sample].ravel()}
-    if classes > _MOST_CLASSES:
+    if classes > _MOST_CLASSES or dataset.y.ndim > 1:
         return {}
     confusion = np.bincount(dataset.y * classes + predicted, minlength=classes**2)
     is_table = dataset.x.ndim == 2 and dataset.x.dtype.kind == "f"

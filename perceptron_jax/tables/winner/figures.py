@@ -1,18 +1,17 @@
 """Figures of the winning model. Each function gives one with its caption."""
 
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from perceptron_jax.errors import UsageError
 from perceptron_jax.report.figures.regions import draw_regions
-from perceptron_jax.report.figures.style import class_style, plain, styled
-
-if TYPE_CHECKING:
-    from perceptron_jax.api.runs import Findings
+from perceptron_jax.report.figures.style import class_style, plain, save, styled
+from perceptron_jax.tables.winner.findings import Findings
 
 
-def regions(results: "Findings", style: str) -> tuple[Figure, str]:
+def regions(results: Findings, style: str) -> tuple[Figure, str]:
     data, view = results.summary["data"], results.view
     grid, is_plane = view.get("grid"), data["features"] <= 2
     names = [*data["feature_names"], ""] if is_plane else ["direction 1", "direction 2"]
@@ -46,7 +45,7 @@ def regions(results: "Findings", style: str) -> tuple[Figure, str]:
     )
 
 
-def confusion(results: "Findings", style: str) -> tuple[Figure, str]:
+def confusion(results: Findings, style: str) -> tuple[Figure, str]:
     counts = results.view["confusion"]
     names = [plain(name, 16) for name in results.summary["data"]["class_names"]]
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
@@ -69,7 +68,7 @@ def confusion(results: "Findings", style: str) -> tuple[Figure, str]:
     return figure, f"The winner's confusion matrix on {_rows(results)}. Shades are shares of a row."
 
 
-def residuals(results: "Findings", style: str) -> tuple[Figure, str]:
+def residuals(results: Findings, style: str) -> tuple[Figure, str]:
     actual, predicted = results.view["actual"], results.view["predicted"]
     target = plain(results.summary["data"]["target"], 20)
     points = {"linestyle": "none", "markersize": 2.2, "alpha": 0.6, **class_style(0)}
@@ -86,6 +85,32 @@ def residuals(results: "Findings", style: str) -> tuple[Figure, str]:
     return figure, f"The winner's predictions and residuals on {len(actual):,} {_rows(results)}."
 
 
-def _rows(results: "Findings") -> str:
+def _rows(results: Findings) -> str:
     is_held_out = results.summary["best"]["interval"]
     return "held-out rows, from one seed" if is_held_out else "training rows"
+
+
+# Each figure, with the array of the view that it needs.
+FIGURES = {
+    "regions": (regions, "points"),
+    "confusion": (confusion, "confusion"),
+    "residuals": (residuals, "actual"),
+}
+
+
+def draw(findings: Findings, kind: str, style: str) -> Figure:
+    """One of `FIGURES`, as `Runs.plot` gives it."""
+    function, needed = FIGURES[kind]
+    if needed not in findings.view:
+        raise UsageError(f"This sweep has no {kind} to draw: that needs another task or a winner.")
+    return function(findings, style)[0]
+
+
+def save_all(folder: Path, findings: Findings, style: str) -> dict[str, str]:
+    """Save those that this sweep has in `folder`. Return the captions by file name."""
+    captions = {}
+    for kind, (function, needed) in FIGURES.items():
+        if needed in findings.view:
+            figure, captions[f"{kind}.png"] = function(findings, style)
+            save(figure, folder / kind)
+    return captions

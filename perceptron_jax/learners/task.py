@@ -1,20 +1,26 @@
-"""Arranging checked arrays as the engine reads them."""
+"""A data set as a task for a model: its rows for the engine, and the baselines of its scores."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from perceptron_jax.engine.batches import TEST, Data, FoldScaling, Split, in_split
-from perceptron_jax.errors import UsageError
+from perceptron_jax.engine.data import (
+    Data,
+    FoldScaling,
+    in_split,
+    split_rows,
+    splits_of,
+    training_rows,
+)
 
 
-class Problem(NamedTuple):
+class Task(NamedTuple):
     """The data of a sweep, on the host. Without folds, a `folds` axis here has length 1.
 
     Attributes:
         classes: how many there are, or 0 in regression.
-        grad_scale: the size of an ordinary gradient, which is small if a feature is.
         total_weight: of the rows, as [folds, splits].
         loss_weight: the same, without the held-out rows of classes that their fold never saw.
         guess_error: the training error of always giving the commonest class or the mean, as
@@ -26,7 +32,6 @@ class Problem(NamedTuple):
     data: Data
     classes: int
     datasets: int | None
-    grad_scale: float
     total_weight: np.ndarray
     loss_weight: np.ndarray
     guess_error: np.ndarray
@@ -56,12 +61,12 @@ def arrange(
     scalings: Sequence[Any] | None = None,
     scale_target: bool = False,
     blocks: np.ndarray | None = None,
-) -> Problem:
-    """Build a `Problem`.
+) -> Task:
+    """Build a `Task`.
 
     Args:
         x: [rows, ...], as the model is to see it.
-        y: [rows] of class indices, or [rows, *targets] of numbers.
+        y: [rows] of class indices, [rows, labels] of 0 and 1, or [rows, *targets] of numbers.
         classes: how many there are, or 0 in regression.
         dtype: "float32" or "float64".
         stacked: whether `x`, and whether `y`, has a leading axis of data sets.
@@ -76,11 +81,8 @@ def arrange(
     """
     rows = x.shape[stacked[0]]
     datasets = next((len(array) for array, has in zip((x, y), stacked, strict=True) if has), None)
-    split: Any = None if folds is None else _split_rows(folds, training)
-    present = {"train": True, "val": False, "test": False}
-    if folds is not None:
-        present |= {"val": folds.max() >= 0, "test": folds.min() == TEST}
-    splits = tuple(name for name, has_rows in present.items() if has_rows)
+    split: Any = None if folds is None else split_rows(folds, training)
+    splits, by_fold = splits_of(folds), dict[str, np.ndarray]()
     count = 1 if split is None else len(split.train_count)
     row_weights = np.ones(rows) if weights is None else weights
 
@@ -96,7 +98,14 @@ def arrange(
     totals = np.array([[weight.sum() for weight in by_split(fold)] for fold in range(count)])
     weight_scale = np.array(rows if split is None else split.train_count) / totals[:, 0]
     loss_weight = totals.copy()
-    if classes:
+    targets = y.shape[1 + stacked[1] :]
+    if classes and targets:
+        # Guessing gives each label its commoner value. This is [folds, data sets, labels].
+        ones = np.array(
+            [by_split(fold)[0] @ y.reshape(-1, rows, *targets) for fold in range(count)]
+        )
+        guess_error = np.minimum(ones, totals[:, :1, None] - ones).mean(2).T
+    elif classes:
         # The weight of each class, as [folds, training and held-out rows, data sets, classes].
         by_class = np.array(
             [[_class_weights(y, classes, w) for w in by_split(fold)[:2]] for fold in range(count)]
@@ -105,10 +114,9 @@ def arrange(
         if folds is not None and "val" in splits and not stacked[1]:
             knows = _classes_on_offer(y, classes, folds)[split.original if training else ...]
             if by_class[:, 1, 0][~knows].any():
-                split = split._replace(knows=knows)
+                by_fold["known_classes"] = knows
                 loss_weight[:, 1] = (by_class[:, 1, 0] * knows).sum(1)
 
-    targets = y.shape[1 + stacked[1] :]
     offset, shift, scale, variance = 0.0, np.zeros((count, *targets)), np.ones(count), None
     if not classes:
         flat = y.reshape(-1, rows, shift[0].size).astype(float)
@@ -140,44 +148,15 @@ def arrange(
         dtype=dtype,
     )
     deviation = 1 if variance is None else variance[..., 0].max() ** 0.5 or 1
-    grad_scale = _smallest_feature(data) * deviation
+    # A gradient counts as flat against this size, which is small if a feature is.
+    by_fold["usual_gradient"] = np.full(count, _smallest_feature(data) * deviation, dtype)
+    data = dataclasses.replace(data, by_fold=by_fold)
     sums = (
         totals * weight_scale[:, None],
         loss_weight * weight_scale[:, None],
         guess_error * weight_scale,
     )
-    return Problem(data, classes, datasets, grad_scale, *sums, shift, scale, variance)
-
-
-def training_rows(data: Data) -> list[np.ndarray]:
-    """The rows that each fold trains on."""
-    split: Any = data.split
-    if split is None:
-        return [np.arange(data.rows)]
-    return [row[:count] for row, count in zip(split.train_rows, split.train_count, strict=True)]
-
-
-def _split_rows(fold_of_row: np.ndarray, training: Sequence[np.ndarray] | None) -> Any:
-    folds = range(max(fold_of_row.max(), 0) + 1)
-    trains = training or [in_split("train", fold_of_row, fold) for fold in folds]
-    counts = np.array([np.count_nonzero(chosen) for chosen in trains], np.int32)
-    if not counts.all():
-        raise UsageError("A fold holds out every row, which leaves it none to train on.")
-    held = [in_split("val", fold_of_row, fold) for fold in folds]
-    original = np.arange(len(trains), dtype=np.int32) % len(folds)
-    marks = (np.array(training), original) if training else (None, None)
-    indices = _padded(trains, 0), counts, _padded(held, -1)[original]
-    arrays: tuple[Any, ...] = (*indices, fold_of_row.astype(np.int32), *marks, None)
-    return Split(*arrays)
-
-
-def _padded(masks: Sequence[np.ndarray], padding: int) -> np.ndarray:
-    """The indices that each mask picks, as the rows of one array."""
-    most = max(int(mask.sum()) for mask in masks)
-    found = np.full((len(masks), max(most, 1)), padding, np.int32)
-    for row, mask in zip(found, masks, strict=True):
-        row[: np.count_nonzero(mask)] = np.flatnonzero(mask)
-    return found
+    return Task(data, classes, datasets, *sums, shift, scale, variance)
 
 
 def _classes_on_offer(y: np.ndarray, classes: int, fold_of_row: np.ndarray) -> np.ndarray:
