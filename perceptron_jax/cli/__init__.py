@@ -54,11 +54,13 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    # Importing and tracing make many lasting objects, which are not worth scanning so often.
+    # Importing JAX and tracing functions make many objects that live until the end. The garbage
+    # collector would scan them again and again, so it is made to run less often.
     gc.set_threshold(100_000)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = run(sys.argv[1:])
-    # Leave at once: Python would wait for compiler threads, and for hosts that may be gone.
+    # The process ends with os._exit, because a normal exit would wait for XLA's compiler threads,
+    # and for other hosts of the sweep that may have died.
     try:
         sys.stdout.flush()
     finally:

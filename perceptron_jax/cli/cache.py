@@ -13,7 +13,11 @@ _CACHE_BYTES = 2**30
 
 
 def use() -> None:
-    """Use the folder that JAX was given, as it is, or else one that only this user can touch."""
+    """Turn the cache on.
+
+    If the user has given JAX a cache folder, that folder is used and its size is not limited here.
+    Otherwise the cache is a folder that only this user can read or write.
+    """
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         # By default JAX keeps only programs that took a second to compile, and most here take less.
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
@@ -23,13 +27,16 @@ def use() -> None:
     logging.getLogger("filelock").setLevel(logging.ERROR)
     compilation_cache.set_cache_dir(str(own))
     jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
-    compilation_cache.reset_cache()  # The user's code may have compiled something already.
+    # JAX decides at its first compilation whether it has a cache. The user's code may have compiled
+    # something already, so JAX is made to decide again.
+    compilation_cache.reset_cache()
 
 
 def _prepare(folder: Path) -> bool:
-    """Make the folder, and give whether it can hold the cache.
+    """Make the folder, and return whether it can hold the cache.
 
-    It holds machine code, so nobody else may write to it. JAX needs a lock to bound its size.
+    The cache holds machine code that will be run, so nobody else may write to the folder. Its file
+    system must also support locks, which JAX needs to limit the size of the cache.
     """
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Setting up JAX for a command: its devices, its other hosts and its compilation cache."""
+"""Setting up JAX for a command: its devices, and the other hosts that share its work."""
 
 import contextlib
 import os
@@ -34,6 +34,7 @@ def start(values: dict[str, Any]) -> list[Any]:
 
 
 def local(devices: Sequence[Any]) -> list[Any]:
+    """Those of the devices that belong to this process."""
     import jax
 
     return [device for device in devices if device.process_index == jax.process_index()]
@@ -49,7 +50,8 @@ class Hosts:
     """The processes of a sweep, which all start training or all say why they cannot.
 
     Each host makes its own checks inside `with Hosts(devices) as hosts`, and trains inside
-    `with hosts.together(fingerprint)`. Memory, or the output folder, may stop one of them alone.
+    `with hosts.together(fingerprint)`. A check can fail on one host alone, as when it lacks memory
+    or cannot use the output folder. That host tells the others, which would otherwise wait for it.
     """
 
     def __init__(self, devices: Sequence[Any]) -> None:
@@ -60,8 +62,10 @@ class Hosts:
 
     def __enter__(self) -> "Hosts":
         if self._are_waiting and self._devices.platform != "cpu":
+            # Measuring the accelerators' memory takes every host. It is done before the checks,
+            # because a host that had failed one would never take part.
             with _noticing_deaths():
-                self._devices.memory()  # They confer about it now, while none can have failed.
+                self._devices.memory()
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
@@ -71,7 +75,7 @@ class Hosts:
 
     @contextlib.contextmanager
     def together(self, fingerprint: str) -> Iterator[None]:
-        """Work with the other hosts, if there are any, and part from them afterwards."""
+        """Check that any other hosts have the same sweep, run the block, and then disconnect."""
         import jax
 
         if not self._devices.spans_hosts:
@@ -83,7 +87,11 @@ class Hosts:
         jax.distributed.shutdown()
 
     def _confer(self, message: str) -> None:
-        """Exchange fingerprints, or reasons to stop, which start with an exclamation mark."""
+        """Send a message to every host, and raise a UsageError unless all of them can start.
+
+        A host that is ready sends the fingerprint of its sweep. A host that is not sends an
+        exclamation mark and then its reason.
+        """
         import jax
         import numpy as np
 
@@ -104,6 +112,7 @@ class Hosts:
 
 @contextlib.contextmanager
 def _noticing_deaths() -> Iterator[None]:
+    """Turn the errors that JAX raises when another host has died into one ConnectionError."""
     import jax
 
     try:
@@ -117,7 +126,7 @@ def _noticing_deaths() -> Iterator[None]:
 
 
 def _join_hosts(values: dict[str, Any]) -> None:
-    """Nothing listens or looks for a cluster unless a flag asks."""
+    """Connect to the other hosts that the flags name. Without such flags, no network is used."""
     import jax
 
     address, count, number = (
@@ -142,7 +151,8 @@ def _join_hosts(values: dict[str, Any]) -> None:
         )
     else:
         options = {"cluster_detection_method": "deactivate", "coordinator_bind_address": address}
-    # This service would catch SIGTERM, and neither `kill` nor `scancel` would stop the sweep.
+    # JAX's preemption service catches SIGTERM, so with it neither `kill` nor `scancel` would stop
+    # the sweep.
     jax.config.update("jax_enable_preemption_service", False)
     jax.distributed.initialize(
         address, count, number, heartbeat_timeout_seconds=_HEARTBEAT_SECONDS, **options
@@ -150,7 +160,11 @@ def _join_hosts(values: dict[str, Any]) -> None:
 
 
 def _slurm_gpu() -> dict[str, list[int]]:
-    """JAX takes GPU number SLURM_LOCALID, but under --gpus-per-task each task sees only its own."""
+    """The option of `jax.distributed.initialize` that gives this Slurm task a GPU that it can see.
+
+    By default JAX takes GPU number SLURM_LOCALID. Under `srun --gpus-per-task` a task sees only its
+    own GPUs, numbered from 0, so that number may not exist.
+    """
     visible = os.environ.get("CUDA_VISIBLE_DEVICES") or os.environ.get("ROCR_VISIBLE_DEVICES")
     if not visible or "JAX_LOCAL_DEVICE_IDS" in os.environ:
         return {}
