@@ -8,7 +8,6 @@ import pytest
 
 import perceptron_jax as pj
 from perceptron_jax import cli, data
-from perceptron_jax.cli.command import declared
 from perceptron_jax.cli.sweep import COMMAND
 
 ROOT = Path(__file__).parent.parent
@@ -42,8 +41,7 @@ def test_command_examples(name, tmp_path, monkeypatch):
 
 def test_every_flag_of_sweep_is_in_the_manual():
     manual = "".join(page.read_text(encoding="utf-8") for page in PAGES).replace("[no]", "")
-    flags = [flag.name for flag in declared(COMMAND.page)]
-    assert [name for name in flags if f"--{name}" not in manual] == []
+    assert [name for name in COMMAND.flag_values() if f"--{name}" not in manual] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,32 +1,31 @@
 """The user's own code, named in a flag as `file.py:name` or `module:name`."""
 
-import ast
 import functools
 import importlib
 import re
 import sys
-import textwrap
 import types
 from pathlib import Path
 from typing import Any
 
-import perceptron_jax
 from perceptron_jax.errors import UsageError, naming
 from perceptron_jax.names import user_path
 
 _REFERENCE = re.compile(r"(?P<place>.+\.py|[^\W\d][\w.]*):(?P<name>[^\W\d][\w.]*)")
-_NEXT_LINE_OF_HELP = "\n" + " " * 27
 
 
 def is_reference(text: str) -> bool:
+    """Whether the text names code. An existing file with a colon in its name is not code."""
     return _REFERENCE.fullmatch(text) is not None and not Path(text).exists()
 
 
 def label(text: str) -> str:
+    """The name after a reference's colon, or the whole of a built-in name."""
     return text.rpartition(":")[2]
 
 
 def file_of(text: str) -> Path | None:
+    """The file in a reference of the form `file.py:name`, and None for any other text."""
     place = text.rpartition(":")[0]
     return user_path(place) if is_reference(text) and place.endswith(".py") else None
 
@@ -41,7 +40,8 @@ def resolve(text: str) -> Any:
         raise UsageError(f"There is no file {place}, which {text} names.")
     with naming(f"Importing {text}"):
         if file is None and "" not in sys.path:
-            sys.path.append("")  # As under `python -m`, the working directory holds modules.
+            # `python -m` finds modules in the working directory, and the script should too.
+            sys.path.append("")
         module = (
             importlib.import_module(place)
             if file is None
@@ -52,7 +52,10 @@ def resolve(text: str) -> Any:
 
 @functools.cache
 def _run(file: Path, source: bytes) -> types.ModuleType:
-    """From its source, never from bytecode, which an edit within the same second leaves stale."""
+    """Run a file as a module, once for each version of its source.
+
+    An ordinary import could use cached bytecode, which misses an edit made within the same second.
+    """
     module = types.ModuleType(f"own_{file.stem}")
     module.__file__ = str(file)
     sys.modules[module.__name__] = module
@@ -60,16 +63,3 @@ def _run(file: Path, source: bytes) -> types.ModuleType:
         sys.path.append(str(file.parent))
     exec(compile(source, file, "exec"), vars(module))
     return module
-
-
-def names_in(module: str, table: str) -> str:
-    """The keys of a table in `core/`, read from its source so that help need not wait for JAX."""
-    source = Path(perceptron_jax.__file__).with_name("core") / f"{module}.py"
-    for node in ast.parse(source.read_bytes()).body:
-        match node:
-            case ast.Assign([ast.Name(name)], ast.Dict(keys)) | ast.AnnAssign(
-                ast.Name(name), _, ast.Dict(keys)
-            ) if name == table:
-                names = ", ".join(str(key.value) for key in keys if isinstance(key, ast.Constant))
-                return _NEXT_LINE_OF_HELP.join(textwrap.wrap(names, 72))
-    raise LookupError(table)

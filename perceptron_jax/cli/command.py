@@ -1,91 +1,118 @@
-"""A command with absl flags of its own, which its help page declares.
-
-A flag is a line `  --name=KIND` or `  --[no]name`, with any further lines indented more deeply.
-`values.py` has the kinds. `[default: x]` gives a flag its value, and a default in round brackets
-is only told to the reader, because it depends on the data or on other flags.
-"""
+"""A command, and the parsing of its arguments with absl flags of its own."""
 
 import dataclasses
-import re
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from absl import flags
 
-from perceptron_jax.cli import values
+from perceptron_jax.cli import help_page
+from perceptron_jax.cli.values import whole_number_remedy
 from perceptron_jax.errors import UsageError
 from perceptron_jax.names import user_path
 
-_FLAG = re.compile(r"^  --(?:\[no\](\w+)|(\w+)=(\S+))(.*(?:\n   .*)*)", re.MULTILINE)
-_DEFAULT = re.compile(r"\[default: (\S+)\]")
+# A function that adds some flags to a `FlagValues`, with absl's `DEFINE_*` calls.
+Define = Callable[[flags.FlagValues], None]
 
 
-class Flag(NamedTuple):
-    """A Boolean flag has an empty `kind`."""
+def defined(definitions: Iterable[Define]) -> flags.FlagValues:
+    """A new `FlagValues` that holds the flags of these functions, in the order of definition."""
+    flag_values = flags.FlagValues()
+    for define in definitions:
+        define(flag_values)
+    return flag_values
 
-    name: str
-    kind: str
-    default: str | None
 
-
-def declared(page: str) -> list[Flag]:
-    """The flags in a help page, or in part of one."""
-    return [
-        Flag(switch or name, kind, next(iter(_DEFAULT.findall(about)), None))
-        for switch, name, kind, about in _FLAG.findall(page)
-    ]
+def among(values: Mapping[str, Any], define: Define) -> dict[str, Any]:
+    """Those of a command's values that belong to the flags of one function."""
+    return {name: values[name] for name in defined([define])}
 
 
 @dataclasses.dataclass(frozen=True)
 class Command:
-    """`action` takes the flags' values by name, and the words that are not flags as `words`."""
+    """One of the commands of `perceptron-jax`.
+
+    Attributes:
+        name: the word that selects the command.
+        summary: the text that opens the help page.
+        example: a whole command line, for the help page and the message about a missing flag.
+        sections: the functions that define the flags, by the title of their section in the help.
+        action: does the work and returns the exit status. It takes the result of `parse`.
+        required: the names of the flags that must be given.
+        takes_words: whether the command accepts arguments that are not flags.
+    """
 
     name: str
-    page: str
+    summary: str
+    example: str
+    sections: Mapping[str, Sequence[Define]]
     action: Callable[[dict[str, Any]], int]
     required: Sequence[str] = ()
     takes_words: bool = False
 
+    def flag_values(self) -> flags.FlagValues:
+        """The command's flags, defined afresh so that one parse cannot affect the next."""
+        return defined(itertools.chain.from_iterable(self.sections.values()))
+
     def parse(self, arguments: Sequence[str]) -> dict[str, Any]:
-        defined, given = declared(self.page), flags.FlagValues()
-        for name, kind, default in defined:
-            define: Any = flags.DEFINE_string if kind else flags.DEFINE_boolean
-            if "=" in kind:  # It may be repeated.
-                define = flags.DEFINE_multi_string
-            define(name, default, "", flag_values=given)
+        """The value of every flag by its name, and the other arguments under the key `words`."""
+        flag_values = self.flag_values()
         try:
-            words = given([self.name, *_with_flagfiles(arguments)])[1:]
+            words = flag_values([self.name, *_with_flagfiles(arguments)])[1:]
+        except flags.IllegalFlagValueError as error:
+            raise UsageError(_refusal(error, flag_values)) from None
         except flags.Error as error:
             cause = str(error).removeprefix("ERROR:: ").rstrip(".?")
             stop = "?" if "?" in str(error) else "."
             raise UsageError(f"{cause}{stop} See perceptron-jax {self.name} --help.") from None
         if words and not self.takes_words:
             raise UsageError(f"Unexpected {words[0]!r}. Flags are written --name=value.")
-        parsed = {flag.name: _value(flag, given[flag.name].value) for flag in defined}
-        if missing := " and ".join(f"--{name}" for name in self.required if not parsed[name]):
-            [example] = re.findall("Example: (.*)", self.page)
-            raise UsageError(f"{self.name} needs {missing}. For example: {example}")
-        return parsed | {"words": words}
+        values = {name: _value(flag_values[name]) for name in flag_values}
+        if missing := " and ".join(f"--{name}" for name in self.required if not values[name]):
+            raise UsageError(f"{self.name} needs {missing}. For example: {self.example}")
+        return values | {"words": words}
 
     def help(self) -> str:
-        page = _DEFAULT.sub(r"(default: \1)", self.page)
-        return f"{page}\n  --flagfile=PATH          read more flags from a file, one to a line"
+        sections = {title: defined(section) for title, section in self.sections.items()}
+        return help_page.page(self.summary, self.example, sections)
 
 
-def _value(flag: Flag, given: Any) -> Any:
-    try:
-        if "=" in flag.kind:
-            return dict(values.parse(flag.kind, item) for item in given or ())
-        if given is None:
-            return () if flag.kind in values.LISTS else None
-        return values.parse(flag.kind, given) if flag.kind else given
-    except ValueError as error:
-        raise UsageError(f"--{flag.name} cannot be {given!r}: {error}.") from None
+def _value(flag: flags.Flag) -> Any:
+    """A flag's value. A flag that may be repeated gathers NAME=VALUES pairs, so it gives a dict."""
+    if isinstance(flag, flags.MultiFlag):
+        return dict(flag.value or ())
+    return flag.value
+
+
+def _refusal(error: flags.IllegalFlagValueError, flag_values: flags.FlagValues) -> str:
+    """The message for a value that a flag's parser refused, with the remedy.
+
+    absl's error has no fields for the flag or the value. Its text is "flag --NAME=VALUE: CAUSE",
+    where the cause is the parser's own exception, which Python keeps as the error's context.
+    """
+    cause = str(error.__context__)
+    typed = str(error).removeprefix("flag --").removesuffix(f": {cause}")
+    name, _, value = typed.partition("=")
+    match flag_values[name].parser:
+        case flags.BooleanParser():
+            remedy = f"write --{name} or --no{name}"
+        case flags.EnumParser(enum_values=choices):
+            remedy = f"choose from {', '.join(choices)}"
+        case flags.IntegerParser(lower_bound=int(least)):
+            remedy = whole_number_remedy(least)
+        case _:
+            remedy = cause
+    return f"--{name} cannot be {value!r}: {remedy}."
 
 
 def _with_flagfiles(arguments: Sequence[str], reading: tuple[Path, ...] = ()) -> Iterator[str]:
-    """Put each flagfile's lines in its place. absl would read them in the locale's encoding."""
+    """The arguments, with each `--flagfile` replaced by the lines of its file.
+
+    absl can do this too, but it reads in the locale's encoding, and flagfiles are always UTF-8.
+    `reading` holds the files that led to this one, so that a file that includes itself is noticed.
+    """
     words = iter(arguments)
     for word in words:
         flag, equals, name = word.partition("=")

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from perceptron_jax import data
-from perceptron_jax.cli import code, flags
-from perceptron_jax.cli.command import declared
+from perceptron_jax.cli import code, shared_flags, sweep_flags
+from perceptron_jax.cli.command import among
 from perceptron_jax.core.models import ACTIVATIONS, Perceptron
 from perceptron_jax.errors import UsageError, choose, naming
 from perceptron_jax.sweep.options import hidden_label, loss_of
@@ -20,7 +20,7 @@ _SAME_NAME = (
     *("epochs", "eval_every", "stop_early", "dtype", "rank_by"),
     *("scale", "folds", "split", "class_weight", "keep_state", "prune"),
 )
-_NUMBERS = [name for name, kind, _ in declared(flags.GRID) if kind in ("NUMBERS", "SIZES")]
+_NUMBERS = sweep_flags.numeric_axes()
 # Any of these flags asks for the textbook grid in place of the default sweep.
 _HOW = (
     *(*_NUMBERS, "activation", "model", "optimizer", "schedule", "set", "order", "init"),
@@ -52,8 +52,8 @@ def read_rows(values: Values) -> Rows:
         task = task or ("regression" if y.dtype.kind == "f" else "classification")
         classes = len(np.unique(y)) if task == "classification" else 0
         return Rows({**source, **others, "task": task}, len(source["x"]), classes, False, False)
-    layout = flags.among(values, flags.LAYOUT) | {"dtype": values["dtype"]}
-    columns: Values = flags.among(values, flags.COLUMNS) | {"task": task}
+    layout = among(values, shared_flags.define_layout) | {"dtype": values["dtype"]}
+    columns: Values = among(values, sweep_flags.define_columns) | {"task": task}
     dataset = data.load(source, **columns, **layout)
     others = {name: data.load_like(dataset.schema, each, **layout) for name, each in others.items()}
     return Rows({"x": dataset, **others}, len(dataset.y), len(dataset.classes), True, dataset.toy)

@@ -1,11 +1,14 @@
-"""`perceptron-jax plot`."""
+"""`perceptron-jax plot`: redraw the figures of saved sweeps."""
 
 import contextlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from perceptron_jax.cli import flags
+from absl import flags
+
 from perceptron_jax.cli.command import Command
+from perceptron_jax.cli.shared_flags import define_style
+from perceptron_jax.cli.values import NAME, NAMES, PATH, PATHS
 from perceptron_jax.errors import UsageError
 
 if TYPE_CHECKING:
@@ -39,7 +42,11 @@ def plot(values: dict[str, Any]) -> int:
 
 
 def _default_folder(values: dict[str, Any], sources: tuple[str, ...]) -> Path:
-    """The report's captions describe the sweep's own figures, so other views go beside those."""
+    """The folder to draw in when `--out` is not given.
+
+    It is the first sweep's `figures/`. Joined sweeps, `--metric` and `--by` get a subfolder of it,
+    because the captions in the sweep's report describe the figures that are already there.
+    """
     from perceptron_jax.api.store.folder import FILES
 
     first = values["results"][0]
@@ -48,7 +55,8 @@ def _default_folder(values: dict[str, Any], sources: tuple[str, ...]) -> Path:
     output, below = _output(usual, first, sources, values["overwrite"])
     if output.has_record_of("sweep"):
         return usual
-    # With no record of the sweep, its figures cannot be told from the user's, so both stay.
+    # This folder has no list of the files that the sweep wrote, so a figure in it may be the
+    # user's own. If drawing would replace one, the new figures go to a subfolder.
     drawn = [Path(name).name for name in FILES if name.startswith("figures/")]
     with contextlib.suppress(UsageError):
         output.check([(below / name).as_posix() for name in (*drawn, "captions.md")])
@@ -59,7 +67,11 @@ def _default_folder(values: dict[str, Any], sources: tuple[str, ...]) -> Path:
 def _output(
     out: Path, sweep: Path, sources: tuple[str, ...], overwrite: bool
 ) -> tuple["Output", Path]:
-    """Figures inside a sweep's folder join its record. Also gives their path below the root."""
+    """The `Output` that writes the figures, and the path of `out` below that output's folder.
+
+    If `out` lies inside the sweep's folder, the output is that whole folder. The figures then join
+    its list of written files, so that `sweep --overwrite` can remove them with the old results.
+    """
     from perceptron_jax.api.store.output import Output
 
     if out.resolve().is_relative_to(sweep.resolve()):
@@ -67,18 +79,41 @@ def _output(
     return Output(out, "plot", sources, overwrite), Path()
 
 
-_PAGE = f"""\
-Redraw the figures of saved sweeps. Several sweeps on the same data are joined.
+def _define_flags(flag_values: flags.FlagValues) -> None:
+    flags.DEFINE(PATHS, "results", (), "the folders of sweeps", flag_values)
+    define_style(flag_values)
+    flags.DEFINE(
+        NAME,
+        "metric",
+        None,
+        "val_score, train_loss or any other curve (default: the ranking's)",
+        flag_values,
+    )
+    flags.DEFINE(
+        NAMES,
+        "by",
+        (),
+        "the axes that tell lines apart (default: method,model,optimizer)",
+        flag_values,
+    )
+    flags.DEFINE(
+        PATH,
+        "out",
+        None,
+        "the folder to draw in (default: the first sweep's figures, or a folder in it named for "
+        "the view)",
+        flag_values,
+    )
+    flags.DEFINE_boolean(
+        "overwrite", False, "replace your own, edited or other sweeps' figures", flag_values
+    )
 
-Example: perceptron-jax plot --results=results/a,results/b --style=icml --by=optimizer
 
-Flags:
-  --results=PATHS          the folders of sweeps
-{flags.STYLE}
-  --metric=NAME            val_score, train_loss or any other curve (default: the ranking's)
-  --by=NAMES               the axes that tell lines apart (default: method,model,optimizer)
-  --out=PATH               the folder to draw in (default: the first sweep's figures, or a folder in
-                           it named for the view)
-  --[no]overwrite          replace your own, edited or other sweeps' figures [default: false]
-"""
-COMMAND = Command("plot", _PAGE, plot, required=("results",))
+COMMAND = Command(
+    name="plot",
+    summary="Redraw the figures of saved sweeps. Several sweeps on the same data are joined.",
+    example="perceptron-jax plot --results=results/a,results/b --style=icml --by=optimizer",
+    sections={"Flags": [_define_flags]},
+    action=plot,
+    required=("results",),
+)

@@ -1,13 +1,18 @@
-"""`perceptron-jax reproduce`."""
+"""`perceptron-jax reproduce`: run the shipped experiments and check their claims."""
 
 from pathlib import Path
 from typing import Any
 
-from perceptron_jax.cli import flags, machine
+from absl import flags
+
+from perceptron_jax.cli import machine
 from perceptron_jax.cli.command import Command
+from perceptron_jax.cli.shared_flags import define_device, define_style
+from perceptron_jax.cli.values import PATH
 from perceptron_jax.errors import choose
 from perceptron_jax.experiments import NAMES, NEED_DATA
 
+# The files that each experiment writes, with {} in place of its name.
 _EACH = ("figures/{}.png", "figures/{}.pdf", "tables/{}.md", "tables/{}.tex", "numbers/{}.npz")
 
 
@@ -46,17 +51,23 @@ def reproduce(values: dict[str, Any]) -> int:
     return 1 if failed else 0
 
 
-_PAGE = f"""\
-Run experiments and check their claims; by default, all that need no outside data.
-Experiments: {", ".join(NAMES)}.
+def _define_flags(flag_values: flags.FlagValues) -> None:
+    flags.DEFINE(
+        PATH, "out", None, "the folder for the report (default: one under results/)", flag_values
+    )
+    flags.DEFINE_boolean("overwrite", False, "replace other results in --out", flag_values)
+    define_style(flag_values)
+    flags.DEFINE(PATH, "data", None, "the folder of Fashion-MNIST's IDX files", flag_values)
 
-Example: perceptron-jax reproduce xor novikoff --out=paper
 
-Flags:
-  --out=PATH               the folder for the report (default: one under results/)
-  --[no]overwrite          replace other results in --out [default: false]
-{flags.STYLE}
-  --data=PATH              the folder of Fashion-MNIST's IDX files
-{flags.MACHINE}
-"""
-COMMAND = Command("reproduce", _PAGE, reproduce, takes_words=True)
+COMMAND = Command(
+    name="reproduce",
+    summary=(
+        "Run experiments and check their claims; by default, all that need no outside data.\n"
+        f"Experiments: {', '.join(NAMES)}."
+    ),
+    example="perceptron-jax reproduce xor novikoff --out=paper",
+    sections={"Flags": [_define_flags, define_device]},
+    action=reproduce,
+    takes_words=True,
+)

@@ -1,8 +1,8 @@
-"""`perceptron-jax sweep`: `run_sweep` with `out=`, from flags."""
+"""`perceptron-jax sweep`: train the grid that the flags describe, and write a results folder."""
 
 from typing import Any
 
-from perceptron_jax.cli import flags, machine
+from perceptron_jax.cli import machine, sweep_flags
 from perceptron_jax.cli.command import Command
 
 
@@ -25,21 +25,10 @@ def sweep(values: dict[str, Any]) -> int:
     return 0
 
 
-_PAGE = f"""\
-Train a grid, print a ranked table and the verdict, and write a results folder.
-
-Example: perceptron-jax sweep --data=table.csv --target=Survived --learning_rate=log:0.001:1:7
-
-{flags.REPEATED}
-  --out=PATH               the results folder (default: a new one under results/)
-  --[no]overwrite          replace other results in --out [default: false]
-  --[no]extend             go on from the sweep in --out, to more epochs or seeds [default: false]
-
-Machine:
-{flags.MACHINE}
-  --coordinator=HOST:PORT  the address of process 0, to run on several hosts
-  --num_processes=COUNT    how many processes there are
-  --process_id=N           this one's number, from 0
-  --[no]slurm              take those three from Slurm [default: false]
-"""
-COMMAND = Command("sweep", _PAGE, sweep)
+COMMAND = Command(
+    name="sweep",
+    summary="Train a grid, print a ranked table and the verdict, and write a results folder.",
+    example="perceptron-jax sweep --data=table.csv --target=Survived --learning_rate=log:0.001:1:7",
+    sections=sweep_flags.SECTIONS,
+    action=sweep,
+)

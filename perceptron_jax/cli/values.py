@@ -1,18 +1,44 @@
-"""The kinds of value that flags take. Each parser raises ValueError with the remedy."""
+"""Parsers for the kinds of flag value that absl lacks, to be passed to `flags.DEFINE`."""
 
 import csv
 import math
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
+
+from absl import flags
 
 from perceptron_jax.names import user_path
 
+# Whole numbers have at most 18 digits, so that they fit in 64 bits.
+LARGEST_INTEGER = 10**18 - 1
 _MOST_VALUES = 1_000_000
 
 
+class Parser(flags.ArgumentParser[Any]):
+    """An absl parser that reads a flag's text with a function.
+
+    Args:
+        placeholder: the word that stands for the value in a help page, as in `--out=PATH`.
+        convert: turns the text into the value, or raises a ValueError that gives the remedy.
+    """
+
+    def __init__(self, placeholder: str, convert: Callable[[str], Any]) -> None:
+        self.syntactic_help = placeholder
+        self._convert = convert
+
+    def parse(self, argument: Any) -> Any:
+        # absl also passes each default through its parser, and a default such as () is not text.
+        return self._convert(argument) if isinstance(argument, str) else argument
+
+
+def whole_number_remedy(least: int) -> str:
+    return f"give a whole number, {least} or more, of at most 18 digits"
+
+
 def _text(value: str) -> str:
-    """Text that a flagfile can hold as it is."""
+    """One line of text without its outer blanks, since `config.flags` can record only that."""
     if len(value.strip().splitlines()) != 1:
         raise ValueError("give one line of text; a column can also be named by its position")
     return value.strip()
@@ -21,7 +47,7 @@ def _text(value: str) -> str:
 def _whole(least: int) -> Callable[[str], int]:
     def parse(value: str) -> int:
         if not re.fullmatch(r"\+?\d{1,18}", value.strip()) or int(value) < least:
-            raise ValueError(f"give a whole number, {least} or more, of at most 18 digits")
+            raise ValueError(whole_number_remedy(least))
         return int(value)
 
     return parse
@@ -49,7 +75,7 @@ def _numbers(value: str) -> tuple[float, ...]:
 
 
 def _sizes(value: str) -> tuple[int, ...]:
-    """As `_numbers`, for whole numbers. A logarithmic range is rounded."""
+    """A comma list of whole numbers. The values of a `log:` range are rounded."""
     if "log:" in value:
         if any(0 < size < 1 for size in _numbers(value)):
             raise ValueError("a range of whole numbers starts from 1 or more")
@@ -58,6 +84,7 @@ def _sizes(value: str) -> tuple[int, ...]:
 
 
 def _expand(item: str) -> list[float]:
+    """The numbers that one item of a list stands for: itself, or the values of its range."""
     if not item.startswith("log:"):
         return [_number(item)]
     if item.count(":") != 3:
@@ -86,7 +113,11 @@ def _init(value: str) -> str:
 
 
 def _assignment(value: str) -> tuple[str, tuple[Any, ...]]:
-    """`NAME=VALUES`. Whole numbers and Booleans keep their type, which an option may need."""
+    """The name and the values in `NAME=VALUES`.
+
+    Whole numbers and Booleans are not made floats, because the function that receives them may
+    need their type, as for a number of layers.
+    """
     name, _, items = (part.strip() for part in value.partition("="))
     if not name.isidentifier() or not items:
         raise ValueError("write NAME=VALUES, such as b1=0.8,0.9")
@@ -97,32 +128,37 @@ def _assignment(value: str) -> tuple[str, tuple[Any, ...]]:
     return name, tuple(dict.fromkeys(map(int, words))) if are_whole else _numbers(items)
 
 
-# By the word that stands for them in a help page. A list that is not given is empty.
-LISTS: dict[str, Callable[[str], Any]] = {
-    "NAMES": _list_of(_text),
-    "COLUMNS": _list_of(_text),
-    "PATHS": _list_of(lambda item: user_path(_text(item))),
-    "WIDTHS": _list_of(_hidden),
-    "NUMBERS": _numbers,
-    "SIZES": _sizes,
-    "FACTORS": lambda value: tuple(map(_number, value.split(","))),
-}
-_KINDS: dict[str, Callable[[str], Any]] = {
-    **LISTS,
-    **dict.fromkeys(("NAME", "COLUMN", "TABLE", "CODE", "HOST:PORT"), _text),
-    "N": _whole(0),
-    "COUNT": _whole(1),
-    "PATH": lambda value: user_path(_text(value)),
-    "START": _init,
-    "MARK": lambda value: {" ": "space", "\t": "tab"}.get(value) or _text(value),
-    "NAME=VALUES": _assignment,
-}
+def _path(value: str) -> Path:
+    return user_path(_text(value))
 
 
-def parse(kind: str, value: str) -> Any:
-    """A kind is one of the words above, or choices such as `none|balanced`."""
-    if "|" not in kind:
-        return _KINDS[kind](value)
-    if value not in kind.split("|"):
-        raise ValueError(f"choose from {kind.replace('|', ', ')}")
-    return value
+def _separator(value: str) -> str:
+    """A space or a tab becomes its name, because a flagfile's lines lose their outer blanks."""
+    return {" ": "space", "\t": "tab"}.get(value) or _text(value)
+
+
+def _factors(value: str) -> tuple[float, ...]:
+    """A comma list with one number for each layer, so repeats are kept."""
+    return tuple(map(_number, value.split(",")))
+
+
+# These parsers give one value. Text uses them in place of `DEFINE_string`, which would accept an
+# empty value or several lines.
+NAME = Parser("NAME", _text)
+COLUMN = Parser("COLUMN", _text)
+TABLE = Parser("TABLE", _text)
+CODE = Parser("CODE", _text)
+ADDRESS = Parser("HOST:PORT", _text)
+PATH = Parser("PATH", _path)
+START = Parser("START", _init)
+MARK = Parser("MARK", _separator)
+ASSIGNMENT = Parser("NAME=VALUES", _assignment)
+
+# These parsers read a comma list and give a tuple.
+NAMES = Parser("NAMES", _list_of(_text))
+COLUMNS = Parser("COLUMNS", _list_of(_text))
+PATHS = Parser("PATHS", _list_of(_path))
+WIDTHS = Parser("WIDTHS", _list_of(_hidden))
+NUMBERS = Parser("NUMBERS", _numbers)
+SIZES = Parser("SIZES", _sizes)
+FACTORS = Parser("FACTORS", _factors)

@@ -8,11 +8,12 @@ import pandas as pd
 import pytest
 
 from perceptron_jax import cli, data
-from perceptron_jax.cli.command import declared
-from perceptron_jax.cli.flags import COLUMNS, LAYOUT
+from perceptron_jax.cli.command import defined
+from perceptron_jax.cli.shared_flags import define_layout
+from perceptron_jax.cli.sweep_flags import define_columns
 from perceptron_jax.errors import SPELL_AS_FLAGS, UsageError
 
-FLAGS = {flag.name for flag in declared(COLUMNS + LAYOUT)} | {"dtype"}
+FLAGS = {*defined([define_columns, define_layout]), "dtype"}
 
 
 def table(header="a,b,y", row="{i}.5,{j},{k}", end="", rows=30):
