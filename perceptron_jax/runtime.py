@@ -1,6 +1,6 @@
-"""This process's share of the machine, and settings that make sweeps fast on it.
+"""Find how many cores and how much memory this process may use, and set up JAX to use them.
 
-Nothing here happens unless it is called.
+Importing this module changes no setting.
 """
 
 import contextlib
@@ -13,12 +13,13 @@ from typing import Any
 
 from perceptron_jax.errors import UsageError, warn
 
-# XLA runs a loop as one compiled kernel, and not as a list of them, if a turn touches fewer
-# bytes than this. Its own threshold is too low for a step of a few dozen runs.
+# XLA compiles a loop as a single kernel, instead of a sequence of kernels, if one iteration touches
+# fewer bytes than this threshold. The default is too low for a training step of a few dozen runs.
 _ONE_KERNEL = "xla_cpu_small_while_loop_byte_threshold=1000000"
 
 _PROCESS = Path("/proc/self")
-# In cgroups v2 and v1: the limit, the use, and the prefix of the page cache's statistics.
+# For cgroups v2 and then v1: the file with the memory limit, the file with the memory in use, and
+# the prefix of the page cache's entries in memory.stat.
 _MEMORY_FILES = (
     ("memory.max", "memory.current", ""),
     ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
@@ -31,10 +32,21 @@ _BLAS_LOCK = threading.Lock()
 
 
 def use_all_cores() -> None:
-    """Give JAX one CPU device for each core, and let XLA compile small loops whole.
+    """Set up JAX so that sweeps use every CPU core.
 
-    Call it before JAX first touches an array, or it can only warn. It leaves alone a device count,
-    or extra backend options, that you have set yourself.
+    By default JAX has a single CPU device. This gives it one for each core that the process may
+    use, so that a sweep can spread its runs over them. It also adds an option to the environment
+    variable `XLA_FLAGS` that lets XLA compile a small training loop as a single kernel.
+
+    Call it before JAX first touches an array, because neither setting can change after that. If you
+    have set the device count or `--xla_backend_extra_options` yourself, your value is kept.
+
+    Warns:
+        SweepWarning: if JAX is already in use, so that the device count cannot be set.
+
+    Examples:
+        >>> import perceptron_jax as pj
+        >>> pj.use_all_cores()  # doctest: +SKIP
     """
     import jax
 
@@ -56,8 +68,8 @@ def use_all_cores() -> None:
 def one_blas_thread() -> Iterator[None]:
     """Keep BLAS on one thread for as long as any thread of this process is inside the block.
 
-    The limit is process-wide. If each caller restored what it had found, two that overlap would
-    leave it at one for good.
+    The limit is process-wide, so only the last caller to leave restores it. If each caller restored
+    the value that it had found, two overlapping callers could leave it at one thread for good.
     """
     import threadpoolctl
 
@@ -105,7 +117,10 @@ def free_memory() -> int:
 
 
 def _xla_flags() -> str:
-    """XLA takes a value that does not start with two dashes for the name of a file of flags."""
+    """Read the flags that `XLA_FLAGS` sets.
+
+    If its value does not start with two dashes, XLA treats it as the name of a file of flags.
+    """
     value = os.environ.get("XLA_FLAGS", "").strip()
     if not value or value.startswith("--"):
         return value
@@ -119,13 +134,19 @@ def _xla_flags() -> str:
 
 
 def _slurm(name: str) -> int:
-    """One of Slurm's counts, or 0. Not every cluster enforces them through control groups."""
+    """Read the count in the variable `SLURM_<name>`, or 0 if there is none.
+
+    These variables are needed because not every cluster enforces its limits through control groups.
+    """
     value = os.environ.get(f"SLURM_{name}", "")
     return int(value) if value.isdecimal() else 0
 
 
 def _page_cache(group: Path, prefix: str) -> int:
-    """Cached files count as used, but the kernel drops them to make room."""
+    """The bytes of files that a control group has cached.
+
+    They count as memory in use, but the kernel drops them to make room, so they are in effect free.
+    """
     try:
         statistics = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
     except OSError:
@@ -134,7 +155,7 @@ def _page_cache(group: Path, prefix: str) -> int:
 
 
 def _control_groups(controller: str) -> Iterator[Path]:
-    """The folders of this process's control group and of those above it, which all limit it."""
+    """Yield the folders of this process's control group and its ancestors, which all limit it."""
     try:
         memberships, mounts = (
             os.fsdecode((_PROCESS / name).read_bytes()).splitlines()

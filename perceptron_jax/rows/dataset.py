@@ -1,4 +1,4 @@
-"""What reading a table gives: its arrays, and the decisions that read new rows the same way."""
+"""`Dataset`, the arrays read from a table, and `Schema`, which reads new rows the same way."""
 
 import itertools
 import json
@@ -14,15 +14,28 @@ PLAIN = "1234.5"
 
 @dataclass(frozen=True)
 class Feature:
-    """A source column that the model uses."""
+    """A column of the source that the model uses, and how it is encoded as columns of `x`.
+
+    Attributes:
+        name: the column's name in the source.
+        categories: the labels that each get a one-hot column, or None for a numeric column.
+        style: how the column writes numbers, shown by an example: "1234.5", "1234,5", "1,234.5" or
+            "1.234,5". It decides how an ambiguous cell such as 1,234 is read in new rows.
+        lenient: whether a cell that is not a number is read as missing, instead of being an error.
+        unit: the unit that is stripped from each number, such as "%" or "$". It is None for plain
+            numbers, and "" for numbers that have no unit but may write -5 as (5) or 5-.
+        pooled: whether all labels outside `categories` share one more column, `NAME (other)`.
+        gaps: whether a last column, `NAME (missing)`, marks the missing values. Without it, a
+            missing value is NaN in all of the feature's columns.
+    """
 
     name: str
-    categories: tuple[str, ...] | None = None  # The labels of one-hot columns; None for numbers.
-    style: str = PLAIN  # How the column wrote 1234.5, which settles 1,234 in new rows.
-    lenient: bool = False  # A cell that is no number is a gap rather than an error.
-    unit: str | None = None  # Such as % or $. Unlike None, "" allows the negatives (5) and 5-.
-    pooled: bool = False  # Every label outside `categories` shares a column, `NAME (other)`.
-    gaps: bool = False  # A last column, `NAME (missing)`, marks gaps. Else they are NaN throughout.
+    categories: tuple[str, ...] | None = None
+    style: str = PLAIN
+    lenient: bool = False
+    unit: str | None = None
+    pooled: bool = False
+    gaps: bool = False
 
     @property
     def encoded_names(self) -> tuple[str, ...]:
@@ -34,16 +47,31 @@ class Feature:
 
 @dataclass(frozen=True)
 class Schema:
-    """How a table becomes `x` and `y`."""
+    """The decisions that turned a table into `x` and `y`.
 
-    columns: tuple[str, ...]  # Every column of the source in order, for files without a header.
-    has_header: bool  # The source named those columns.
-    features: tuple[Feature, ...]  # The columns that make up `x`, in order.
-    target: Feature  # Its categories are the classes.
-    weight: str | None = None  # The column of row weights.
-    match_case: bool = False  # Labels that differ only by case are different labels.
-    keep_na: bool = False  # NA and the like are labels rather than gaps.
-    ticks_per_second: int = 1  # How `x` counts a duration; 0 for as its source stores it.
+    `encode` and `load_like` take a schema, and read new rows by the same decisions.
+
+    Attributes:
+        columns: the name of every column of the source, in order. A file without a header is
+            matched against them by position.
+        has_header: whether the source named its columns.
+        features: the columns that make up `x`, in order.
+        target: the column to predict. In classification its `categories` are the classes.
+        weight: the name of the column of row weights, if there is one.
+        match_case: whether labels that differ only by case are different labels.
+        keep_na: whether NA, N/A, null and ? are labels, instead of missing values.
+        ticks_per_second: the unit of durations in `x`, where 1 means seconds. Results saved in
+            older formats have 10**9 for nanoseconds, or 0 for the unit that the source stores.
+    """
+
+    columns: tuple[str, ...]
+    has_header: bool
+    features: tuple[Feature, ...]
+    target: Feature
+    weight: str | None = None
+    match_case: bool = False
+    keep_na: bool = False
+    ticks_per_second: int = 1
 
     @property
     def task(self) -> Task:
@@ -69,7 +97,7 @@ class Schema:
 
     @property
     def numeric(self) -> list[int]:
-        """The positions in `x` of the numbers, which are not indicators."""
+        """The positions in `x` of the numeric features, which excludes indicator columns."""
         return [span.start for feature, span in self.spans if feature.categories is None]
 
     def to_json(self) -> dict[str, Any]:
@@ -86,25 +114,53 @@ class Schema:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Features and a target, with the record of where they came from."""
+    """Features and a target as arrays, with a record of where they came from.
 
-    name: str  # The built-in name, or the file's name without its folder.
-    x: np.ndarray = field(repr=False)  # C-contiguous [rows, features] in raw units; NaN for gaps.
-    y: np.ndarray = field(repr=False)  # [rows] of int32 class indices, or of float64 targets.
+    `load` and `load_like` return one, and `run_sweep` accepts one in place of `x` and `y`.
+
+    Attributes:
+        name: the built-in name, or the file's name without its folder.
+        x: the features, a C-contiguous array [rows, features]. They are not scaled, and a missing
+            value is NaN.
+        y: the target [rows], as int32 class indices or as float64 values.
+        task: "classification" or "regression".
+        classes: the labels in order of class index, and empty in regression. Of two classes, the
+            second is the positive one.
+        feature_names: a name for each column of `x`, such as `Age` or `Sex=male`.
+        target_name: the name of the target column.
+        weights: a float64 weight for each row, or None.
+        groups: an integer for each row, equal for rows that must share a fold, or None.
+        source_rows: each row's number in the source, counting data rows from 1.
+        schema: the decisions needed to read new rows the same way.
+        notes: a few sentences that tell a person what was read and decided.
+        sha256: a digest of the decoded values, which depends on neither the file format nor the
+            `dtype` of `x`.
+        toy: whether this is a built-in four-row teaching table, which is never scaled or split into
+            folds.
+        times: a number for each row that is lowest for the earliest, or None if the rows have no
+            known order in time.
+        time_name: the name of the column that `times` comes from.
+        moments: a number for each row, equal for rows of the same date, or None if there are no
+            dates. Unlike `times`, it is set even if the dates are out of order. Identical rows with
+            different dates are not treated as copies when folds are made.
+    """
+
+    name: str
+    x: np.ndarray = field(repr=False)
+    y: np.ndarray = field(repr=False)
     task: Task
-    classes: tuple[str, ...]  # The user's labels by class index; of two, the second is positive.
-    feature_names: tuple[str, ...] = field(repr=False)  # One per column of `x`, such as `Sex=male`.
+    classes: tuple[str, ...]
+    feature_names: tuple[str, ...] = field(repr=False)
     target_name: str
-    weights: np.ndarray | None = field(repr=False)  # [rows] of float64.
-    groups: np.ndarray | None = field(repr=False)  # [rows] of codes, equal for related rows.
-    source_rows: np.ndarray = field(repr=False)  # Each row's number in the source, from 1.
-    schema: Schema = field(repr=False)  # The decisions that read new rows the same way.
-    notes: tuple[str, ...]  # A few lines for a person, on what was read and decided.
-    sha256: str = field(repr=False)  # Of the decoded values, whatever the format and `dtype`.
-    toy: bool = False  # A four-row teaching table, which is neither scaled nor folded.
-    times: np.ndarray | None = field(default=None, repr=False)  # [rows], lowest for the earliest.
-    time_name: str | None = None  # The column that those come from.
-    # [rows], equal for rows of one date, even where the dates are not in order.
+    weights: np.ndarray | None = field(repr=False)
+    groups: np.ndarray | None = field(repr=False)
+    source_rows: np.ndarray = field(repr=False)
+    schema: Schema = field(repr=False)
+    notes: tuple[str, ...]
+    sha256: str = field(repr=False)
+    toy: bool = False
+    times: np.ndarray | None = field(default=None, repr=False)
+    time_name: str | None = None
     moments: np.ndarray | None = field(default=None, repr=False)
 
 

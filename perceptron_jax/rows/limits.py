@@ -1,4 +1,4 @@
-"""The sizes past which data is refused before it is allocated, and the limit of float32."""
+"""Checks that refuse data which is too large to allocate, or too fine for float32 to resolve."""
 
 import zipfile
 from pathlib import Path
@@ -11,11 +11,13 @@ from perceptron_jax.runtime import free_memory
 
 MAX_CELLS = 4_000_000_000
 MAX_COLUMNS = 100_000  # Also the largest LIBSVM index, since the matrix is dense.
-MAX_CATEGORIES = 1_000  # The rest are pooled.
+# The most one-hot columns for one feature. Rarer labels share one more column.
+MAX_CATEGORIES = 1_000
 MAX_CLASSES = 1_000
 MAX_MAGNITUDE = 1e150  # Sums of squares must stay finite in float64.
 
 _BLOCK_CELLS = 2**17
+# An allocation of up to this many bytes is allowed without checking the free memory.
 _ALWAYS_FITS = 2**26
 # A column must span this many float32 values, or rounding would distort it.
 _MIN_STEPS = 100
@@ -56,7 +58,10 @@ def row_blocks(rows: int, columns: int, at_least: int = 1) -> list[slice]:
 
 
 def check_column_resolution(name: str, values: np.ndarray, dtype: Any, least: float = 0) -> None:
-    """Refuse a column whose variation is lost in rounding, unless it is `least` or less."""
+    """Refuse a column whose range is so narrow that rounding to `dtype` would distort it.
+
+    A range of `least` or less is accepted.
+    """
     if np.dtype(dtype) == np.float64 or np.can_cast(values.dtype, dtype):
         return
     low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))

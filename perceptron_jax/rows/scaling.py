@@ -7,19 +7,23 @@ import numpy as np
 
 from perceptron_jax.rows import limits
 
-# A feature with two values is stretched until they lie at most this far apart.
+# Standardising never moves the two values of a two-valued feature farther apart than this. A rare
+# indicator has a tiny deviation, and dividing by it would give huge values.
 _WIDEST_STEP = 4
-# Medians of more rows than this come from a fixed sample of them.
+# If there are more rows than this, medians are computed from a fixed sample of this size.
 _SAMPLE = 2**14
 
 
 class Scaling(NamedTuple):
-    """An affine map for each feature. Every field is float64 [features].
+    """How to fill in and scale each feature: x becomes (x - shift) * scale.
+
+    `fit_scaling` learns one, and `apply` uses it. Every field is a float64 array [features].
 
     Attributes:
-        fill: What stands in for a gap: the mean of the training rows.
-        shift: What is subtracted.
-        scale: What then multiplies; 0 for a feature that the training rows say nothing about.
+        fill: the value that replaces NaN before scaling. `fit_scaling` uses the training mean.
+        shift: the value that is subtracted.
+        scale: the factor that is applied after the shift. It is 0 for a feature from which the
+            training rows can teach nothing, so that the feature cannot affect predictions.
     """
 
     fill: np.ndarray
@@ -34,11 +38,31 @@ class Scaling(NamedTuple):
 def fit_scaling(
     x: np.ndarray, rows: np.ndarray | None, standardise: bool, weights: np.ndarray | None = None
 ) -> Scaling:
-    """Learn a `Scaling` from `x[rows]` (None is every row), without copying `x`.
+    """Learn from the training rows how to fill in and scale each feature.
 
-    With `standardise`, those rows come out with mean 0 and variance 1 under `weights` (one for each
-    row of `x`), but a rare indicator stays small and a constant feature gets scale 0. Without it
-    values are unchanged, and only an all-zero feature gets scale 0.
+    Standardising maps x to (x - mean) / deviation, so that the training rows have mean 0 and
+    variance 1. There are two exceptions. A constant feature gets scale 0, and the two values of a
+    feature such as a rare indicator end up at most 4 apart.
+
+    Args:
+        x: the features [rows, features], with NaN for missing values. It is read in blocks, and
+            never copied whole.
+        rows: the training rows, as indices or a Boolean mask. None means every row.
+        standardise: whether to standardise. If False, missing values are filled in and other values
+            stay as they are, except that a feature which is 0 in all training rows gets scale 0.
+        weights: a weight for each row of `x`, used in the mean and the variance. By default all
+            rows weigh the same.
+
+    Returns:
+        A `Scaling`, whose `apply` method transforms training rows and new rows alike.
+
+    Examples:
+        >>> import numpy as np
+        >>> import perceptron_jax as pj
+        >>> x = np.array([[1.0], [3.0], [np.nan], [10.0]])
+        >>> scaling = pj.data.fit_scaling(x, rows=np.array([0, 1]), standardise=True)
+        >>> scaling.apply(x).ravel().tolist()
+        [-1.0, 1.0, 0.0, 8.0]
     """
     rows = np.arange(len(x))[slice(None) if rows is None else rows]
     weights = np.ones(len(x)) if weights is None else weights / weights.max()
@@ -48,7 +72,8 @@ def fit_scaling(
     for span in limits.row_blocks(len(rows), x.shape[1]):
         block, weight = x.take(rows[span], axis=0), weights[rows[span]]
         low, high = np.fmin(low, np.fmin.reduce(block)), np.fmax(high, np.fmax.reduce(block))
-        # Sums about one of a feature's own values lose no variance to a large offset.
+        # Subtract one of the feature's own values before summing. Otherwise a large offset would
+        # swamp the variance in rounding error.
         pivot = np.where(np.isnan(pivot), low, pivot)
         block = block - pivot
         gaps = np.isnan(block)
@@ -73,11 +98,12 @@ def fit_robust(
     numeric: Sequence[int],
     weights: np.ndarray | None = None,
 ) -> Scaling:
-    """Learn from `x[rows]` (None is every row) to centre the `numeric` features on their medians.
+    """Learn a `Scaling` that resists outliers from `x[rows]`, or from every row if `rows` is None.
 
-    Each is divided by twice the median of its deviations that are not 0. That is the interquartile
-    range of a symmetric feature, and stays positive for one that is mostly a single value. Other
-    features keep their values, and one that those rows say nothing about gets scale 0.
+    Each `numeric` feature is centred on its median, and divided by twice the median of its nonzero
+    absolute deviations. That divisor is the interquartile range of a symmetric feature, and stays
+    positive for a feature that is mostly one value. Other features keep their values. Any feature
+    that is constant in these rows gets scale 0.
     """
     fill, shift, scale = (array.copy() for array in fit_scaling(x, rows, True, weights))
     is_other = ~np.isin(np.arange(x.shape[1]), numeric)
@@ -105,7 +131,25 @@ def _median(values: np.ndarray, weights: np.ndarray, chosen: np.ndarray) -> floa
 
 
 def balanced_weights(y: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """The rows' weights (by default equal), rescaled so that every class has the same total."""
+    """Weigh the rows so that every class has the same total weight.
+
+    Without `weights`, a row of class c gets n / (k * n_c), where n rows fall into k classes and n_c
+    of them into class c. This is the rule of scikit-learn's `class_weight="balanced"`.
+
+    Args:
+        y: each row's class index, from 0.
+        weights: row weights to start from, whose ratios within each class are kept. By default all
+            rows weigh the same.
+
+    Returns:
+        A float64 array [rows] of weights whose mean is 1.
+
+    Examples:
+        >>> import numpy as np
+        >>> import perceptron_jax as pj
+        >>> pj.data.balanced_weights(np.array([0, 0, 0, 1])).round(2).tolist()
+        [0.67, 0.67, 0.67, 2.0]
+    """
     totals = np.bincount(y, weights)
     shares = 1 / totals[y] if weights is None else weights / np.where(totals > 0, totals, 1)[y]
     return shares / shares.mean()

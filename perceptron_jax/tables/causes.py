@@ -1,4 +1,7 @@
-"""Finding the one cell, label, column or imbalance that decides a result, as plain data."""
+"""Diagnose a result: find an extreme cell, odd label, leaking column or imbalance behind it.
+
+The findings are plain data. `tables/verdict.py` puts them into words.
+"""
 
 import difflib
 from typing import Any
@@ -10,13 +13,16 @@ from perceptron_jax.tables.winner import scores
 
 Record = dict[str, Any]
 
+# The most findings of one kind that are reported.
 _LISTED = 3
-# A wild value lies this many times farther from its column's median than any ordinary one.
+# A value is "wild" if it lies this many times farther from its column's median than every ordinary
+# value does.
 _WILD = 10
 # Classes are skewed when the largest has this many times the rows of the smallest.
 _SKEW = 1.5
 _SAMPLE_CELLS = 1_000_000
-# A target is a sum if this many columns leave no more than this share of its variance unexplained.
+# A target counts as a sum of columns if at most `_MOST_PARTS` of them leave no more than the share
+# `_SUM_ERROR` of its variance unexplained.
 _MOST_PARTS, _SUM_ERROR = 8, 1e-5
 
 
@@ -27,9 +33,18 @@ def explain(
     outputs: np.ndarray,
     predicted: np.ndarray,
 ) -> Record:
-    """More entries for `best`, from the winner's outputs, which are out of fold if it has folds.
+    """Find what explains the winning model's score, as entries to add to its summary, `best`.
 
-    `weights` are those by which the rows were trained and scored.
+    The entries report balanced accuracy for skewed classes, columns that leak the target, a model
+    that mostly predicts the commonest class, and an AUC above chance despite a poor accuracy.
+
+    Args:
+        dataset: the rows that the model was trained on.
+        weights: the row weights used in training and scoring.
+        best: the winner's summary so far, with its `score` and `interval`.
+        outputs: the winner's outputs [rows, outputs]. If there are folds, each row's come from the
+            model that did not train on it.
+        predicted: the predictions [rows] that follow from `outputs`.
     """
     y, facts = dataset.y, dict[str, Any]()
     counts = np.bincount(y) if dataset.classes else np.ones(1)
@@ -59,7 +74,7 @@ def explain(
 
 
 def odd_labels(dataset: Dataset) -> list[Record]:
-    """The labels too rare to learn, and those spelled like one that is 100 times as common."""
+    """Find labels that may be mistakes: too rare to learn, or spelled like a far commoner one."""
     if not dataset.classes:
         return []
     counts, found = np.bincount(dataset.y), []
@@ -75,9 +90,13 @@ def odd_labels(dataset: Dataset) -> list[Record]:
 
 
 def wild_cells(dataset: Dataset) -> list[Record]:
-    """Columns, the target first, in which a few far values hold much of the variance."""
+    """Find columns in which a few extreme values hold much of the variance.
+
+    A numeric target is checked first, and then the features.
+    """
     sample, found = dataset.x[_sample(dataset)], list[Record]()
-    # A column is read in full only if its ends lie far outside the bulk of a sample.
+    # To save time, examine a column closely only if its least or greatest value lies far outside
+    # the 10th to 90th percentiles of a sample.
     ordered, present = np.sort(sample, axis=0), np.count_nonzero(~np.isnan(sample), axis=0)
     low, high = np.take_along_axis(ordered, np.outer([1, 9], present - 1) // 10, 0).astype(float)
     reach = np.fmax(np.fmax.reduce(dataset.x) - high, low - np.fmin.reduce(dataset.x))
@@ -94,10 +113,10 @@ def wild_cells(dataset: Dataset) -> list[Record]:
 
 
 def leaking_columns(dataset: Dataset) -> list[str]:
-    """The columns that, each alone, all but fix the target.
+    """Find the columns that each predict the target almost perfectly on their own.
 
-    Rows are sorted by a column, and the disagreement between neighbours' targets is set against
-    that between any two rows. This is von Neumann's ratio, and it assumes no form of dependence.
+    Rows are sorted by a column, and the disagreement between neighbours' targets is compared with
+    that between any two rows. This is von Neumann's ratio, which assumes no form of dependence.
     """
     rows = _sample(dataset)
     x, y = dataset.x[rows], dataset.y[rows]
@@ -118,7 +137,8 @@ def leaking_columns(dataset: Dataset) -> list[str]:
         steps = np.diff(y[order])
         disagreement = steps != 0 if dataset.classes else np.square(steps)
         if feature.categories is not None:
-            # Only rows of one label are neighbours, which pooled labels are not.
+            # Categories have no order, so compare only neighbours that have the same label. Skip
+            # the pooled rare labels, which share a column but are not the same label.
             labels = np.nan_to_num(values[order], nan=-1)
             pooled = feature.pooled & (labels[1:] == len(feature.categories))
             disagreement = disagreement[(np.diff(labels) == 0) & ~pooled]
@@ -130,10 +150,10 @@ def leaking_columns(dataset: Dataset) -> list[str]:
 
 
 def summed_columns(dataset: Dataset) -> list[str]:
-    """The few columns of which a numeric target is a weighted sum, as a total is of its parts.
+    """Find a few columns of which a numeric target is a weighted sum, such as a total's parts.
 
-    Columns are added one at a time, each the one that least squares gains most from, until no more
-    than `_SUM_ERROR` of the target's variance is left.
+    Columns are added one at a time, each time the one that most reduces the least-squares error,
+    until no more than `_SUM_ERROR` of the target's variance is left.
     """
     rows, numeric = _sample(dataset), dataset.schema.numeric
     if dataset.classes or len(rows) < 4 * _MOST_PARTS or len(numeric) < 2:
@@ -156,7 +176,11 @@ def summed_columns(dataset: Dataset) -> list[str]:
 
 
 def _wild(values: np.ndarray) -> np.ndarray | None:
-    """Which values lie beyond a wide gap in the distances from the median, if they matter."""
+    """Mark the values that lie far beyond all the others, or return None if there are none.
+
+    Distances from the median are sorted, and the top tenth is searched for a jump by a factor of
+    `_WILD`. The values past the jump count only if they hold over a third of the squared distance.
+    """
     distance = np.abs(values - np.nanmedian(values))
     ordered = np.sort(distance[~np.isnan(distance)])
     start = len(ordered) * 9 // 10 - 1

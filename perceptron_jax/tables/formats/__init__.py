@@ -23,11 +23,30 @@ Source = Any
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _FORMATS = "delimited text, Parquet, xlsx, ARFF, LIBSVM, .npy, .npz or IDX"
-_TWO_FILES = re.compile(r"(.+?\.npy), ?(.+)", re.IGNORECASE)  # A folder may have a comma too.
+# Matches "features.npy,labels.npy". It splits only at a comma that follows ".npy", because a
+# folder's name may contain a comma too.
+_TWO_FILES = re.compile(r"(.+?\.npy), ?(.+)", re.IGNORECASE)
 
 
 def source_files(source: Source) -> list[Path]:
-    """The files that a source names, none for a built-in. Of two, the second holds the labels."""
+    """List the files that a source stands for, without reading them.
+
+    Args:
+        source: anything that `load` accepts.
+
+    Returns:
+        No paths for a built-in name or for data in memory, and otherwise one or two. Of two, the
+        first holds the features and the second the labels. A single `.npy` path gives two if a file
+        of labels with a matching name lies beside it, as `train_y.npy` does for `train_x.npy`. The
+        files need not exist.
+
+    Examples:
+        >>> import perceptron_jax as pj
+        >>> pj.data.source_files("iris")
+        []
+        >>> [path.name for path in pj.data.source_files("inputs.npy,answers.npy")]
+        ['inputs.npy', 'answers.npy']
+    """
     names = source if isinstance(source, tuple) and len(source) == 2 else (source,)
     if not all(isinstance(name, str | os.PathLike) for name in names) or source in BUILTIN_NAMES:
         return []
@@ -57,7 +76,7 @@ def read_table(source: Source, options: ReadOptions) -> Table:
             f"A {type(source).__name__} is not data. Give a built-in name, a path, a data frame "
             "or an (x, y) pair."
         )
-    # The last column of a bare matrix is a feature like the others.
+    # A matrix without column names has no default target: its last column is just a feature.
     is_bare = table.matrix and not table.has_header and table.target is None
     if is_bare and options.labelled and options.target is None:
         raise UsageError(

@@ -50,13 +50,16 @@ def read_arff(path: Path, options: ReadOptions) -> Table:
 
 
 def _tokens(line: str) -> list[str]:
-    """The values, names and braces on a line, without quotes or a comment. A gap, ?, is empty."""
+    """Split a line into values, names and braces, dropping quotes and any % comment.
+
+    ARFF's mark for a missing value, ?, becomes an empty string.
+    """
     tokens = ("''" if token == "?" else token for token in _TOKEN.findall(line) if token[0] != "%")
     return [re.sub(r"\\(.)", r"\1", t[1:-1]) if t[0] in "'\"" else t for t in tokens]
 
 
 def _rows(name: str, lines: Iterable[tuple[int, Row]], zeros: Row) -> Iterator[Row]:
-    """Each row's values, and then its weight."""
+    """Yield each row's values followed by its weight. A sparse row is filled in from `zeros`."""
     blank = {str(j): zero for j, zero in enumerate(zeros)}
     for number, row in lines:
         has_weight = len(row) > 3 and (row[-3], row[-1]) == ("{", "}")  # It is written as {5}.

@@ -33,7 +33,7 @@ def labels_beside(features: Path) -> list[Path]:
 
 
 def read_npy(path: Path | zipfile.Path) -> np.ndarray:
-    """One array, whose type and size are checked from its header alone."""
+    """Read one array, after checking its type and size from the header, before any is loaded."""
     try:
         with path.open("rb") as file:
             is_old = npy.read_magic(file) == (1, 0)
@@ -55,7 +55,7 @@ def read_npy(path: Path | zipfile.Path) -> np.ndarray:
 
 
 def read_npz(path: Path) -> Table:
-    """Read arrays `x` and `y` (or the like), or else one array per column."""
+    """Read features and labels under a pair of names in `_NPZ_KEYS`, or one array per column."""
     limits.check_archive(path)
     with zipfile.ZipFile(path) as archive:
         members = [member for member in archive.namelist() if member.endswith(".npy")]

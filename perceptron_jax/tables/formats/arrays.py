@@ -11,13 +11,13 @@ from perceptron_jax.tables.reading.table import Numbers, Table, column_names
 
 
 def from_arrays(name: str, x: Any, y: Any = None, names: list[str] | None = None) -> Table:
-    """A table from a frame or from features [rows, ...], and then from any target `y` [rows]."""
+    """Build a table from a frame or an array [rows, ...], with the target `y` [rows] if given."""
     table = read_frame(name, x) if is_frame(x) else _from_matrix(name, x, names)
     return table if y is None else with_target(table, y, "y")
 
 
 def with_target(table: Table, y: Any, name: str) -> Table:
-    """The table with one more column, which is its target."""
+    """Append `y` to the table as a column called `name`, and mark it as the target."""
     target = read_column(y, f"{table.name}: y")
     if len(target) != len(table):
         raise UsageError(

@@ -32,6 +32,7 @@ from perceptron_jax.tables.reading.table import (
 _HEAD_LINES = 1_000
 _HEAD_CHARACTERS = 2**18
 _MIN_HEAD_LINES = 10
+# The common spellings of a missing value, which DuckDB is told to read as null.
 _NULLS = ["", "?", "NA", "N/A", "n/a", "null", "NULL", "#N/A"]
 
 
@@ -52,14 +53,17 @@ def open_text(path: Path, encoding: str | None) -> TextIO:
 
 
 def read_head(path: Path, options: ReadOptions) -> list[str]:
-    """The skipped lines, and enough lines after them to tell the file's layout."""
+    """Read the lines that `options.skip` skips, and enough more to work out the file's layout."""
     with open_text(path, options.encoding) as file:
         lines = list(itertools.islice(file, (options.skip or 0) + _MIN_HEAD_LINES))
         return lines + file.readlines(_HEAD_CHARACTERS)[: _HEAD_LINES - _MIN_HEAD_LINES]
 
 
 def read_rows(name: str, rows: Iterable[Iterable[str]], options: ReadOptions, kind: str) -> Table:
-    """Read rows of text from another `kind` of file, by the rules for delimited text."""
+    """Parse rows taken from another format, named by `kind`, as if they were delimited text.
+
+    The rows pass through a temporary CSV file, so that every format follows the same rules.
+    """
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "rows.csv")
         with copy.open("w", encoding="utf-8", newline="") as out:
@@ -75,7 +79,8 @@ def read_delimited(path: Path, name: str, options: ReadOptions, kind: str = "") 
     limits.check_size(name, layout.width, _estimate_rows(path, head), duck.BYTES_PER_CELL)
     commas = any(cells.has_decimal_comma(cell) for row in layout.sample for cell in row)
     decimal = options.decimal or ("," if commas else ".")
-    # DuckDB cannot take one character as both marks; such numbers are quoted, and read as text.
+    # DuckDB cannot use the comma as both separator and decimal mark. In such a file the numbers are
+    # quoted, so they are read as text here and converted later.
     style = cells.COMMA if decimal == "," and layout.separator != "," else cells.PLAIN
     numeric = _plain_columns(layout, style, options, commas)
     dialect = {
@@ -106,7 +111,10 @@ def _estimate_rows(path: Path, head: Sequence[str]) -> int:
 
 
 def _plain_columns(layout: Layout, style: str, options: ReadOptions, commas: bool) -> list[int]:
-    """The columns that DuckDB may parse as numbers. The others are judged later, as text."""
+    """Choose the columns that DuckDB may parse as numbers. The rest are read as text for now.
+
+    A target that may hold class labels stays text, so that the labels keep their spelling.
+    """
     names = column_names(layout.header or [""] * layout.width)
     as_text = {locate(names, ref) for ref in options.as_text}
     target = locate(names, -1 if options.target is None else options.target)
@@ -130,7 +138,9 @@ def _plain_columns(layout: Layout, style: str, options: ReadOptions, commas: boo
 def _run(parse: Callable, path: Path, layout: Layout, encoding: str | None) -> list[Column]:
     """Parse the file in place if DuckDB accepts it as it is, and a tidied copy if not."""
     if layout.separator != SPACES and not layout.skip and encoding is None:
-        with contextlib.suppress(duckdb.Error):  # Mixed line ends and lines of spaces, or a fault.
+        # DuckDB rejects mixed line endings and lines of only spaces, which the copy below removes.
+        # If the file has a real fault, parsing the copy raises the error again.
+        with contextlib.suppress(duckdb.Error):
             return parse(path, "gzip" if is_gzip(path) else "none")
     with tempfile.TemporaryDirectory() as folder, open_text(path, encoding) as source:
         copy = Path(folder, "table.txt")

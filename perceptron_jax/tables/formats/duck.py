@@ -16,7 +16,8 @@ from perceptron_jax.tables.reading.table import Column, Numbers, Table, Text
 
 BYTES_PER_CELL = 16  # A float64 in DuckDB's result, and its copy in NumPy.
 
-_INTEGERS = dict.fromkeys(("tinyint", "smallint", "integer", "bigint"), "{}")  # Left as they are.
+# SQL templates that convert a Parquet column, by its type. Integers need no conversion.
+_INTEGERS = dict.fromkeys(("tinyint", "smallint", "integer", "bigint"), "{}")
 _CASTS = _INTEGERS | dict.fromkeys(("float", "double", "decimal"), "{}::DOUBLE")
 _CASTS |= {"interval": "epoch({})"}  # A duration, in seconds.
 _TICKS_PER_SECOND = {"SECOND": 1, "MILLI": 10**3, "MICRO": 10**6, "NANO": 10**9}
@@ -34,12 +35,12 @@ def _connect() -> Any:
 
 
 def _literal(path: Path) -> str:
-    """The path in a form that DuckDB takes neither for a pattern nor for a URL."""
+    """Make the path absolute and escape it, so that DuckDB reads it as neither a glob nor a URL."""
     return glob.escape(str(path.absolute()))
 
 
 def _fetch(result: Any, style: str = cells.PLAIN) -> list[Column]:
-    """The columns of a query's result, which are numbers or text."""
+    """Convert each column of a query's result to `Numbers` or `Text`."""
     arrays, columns = result.fetchnumpy(), list[Column]()
     for array in map(arrays.pop, list(arrays)):
         if np.ma.is_masked(array) and array.dtype != object:
@@ -52,7 +53,10 @@ def _fetch(result: Any, style: str = cells.PLAIN) -> list[Column]:
 def read_csv(
     width: int, numeric: list[int], style: str, dialect: dict, path: Path, compression: str
 ) -> list[Column]:
-    """Read the `numeric` columns as numbers, unless they hold a stray word, and others as text."""
+    """Read a CSV file, with the columns at the positions `numeric` as numbers and others as text.
+
+    A `numeric` column that turns out to hold a cell that is not a number is read as text too.
+    """
     given = dialect | {"path": _literal(path), "compression": compression}
 
     def run(select: str, doubles: list[int]) -> Any:
@@ -78,7 +82,7 @@ def read_parquet(path: Path) -> Table:
             [(rows,)] = connection.execute(f"SELECT count(*) FROM {source}", parameters).fetchall()
             limits.check_size(path.name, len(fields), rows, BYTES_PER_CELL)
             casts = [_CASTS.get(field[1].id.removeprefix("u"), "{}::VARCHAR") for field in fields]
-            # Columns are selected by position, so that no name ever enters a query.
+            # Select columns by position, so that a column's name can never be interpreted as SQL.
             selected = ", ".join(
                 f"{cast.format(f'#{j + 1}')} AS c{j}" for j, cast in enumerate(casts)
             )
@@ -92,7 +96,10 @@ def read_parquet(path: Path) -> Table:
 
 
 def _arrow_fields(connection: Any, path: Path) -> list[Any]:
-    """The types that pandas, polars and Arrow record beside the data, and DuckDB does not read."""
+    """Read the Arrow column types from a Parquet file's metadata, or [] if it has none.
+
+    pandas, polars and Arrow store these types in the file, but DuckDB ignores them.
+    """
     import nanoarrow
 
     query = "SELECT from_base64(decode(value)) FROM parquet_kv_metadata(?) WHERE key = ?"
@@ -101,7 +108,10 @@ def _arrow_fields(connection: Any, path: Path) -> list[Any]:
 
 
 def _as_declared(column: Column, field: Any) -> Column:
-    """Parquet has no type for durations or categories, and holds them as integers and text."""
+    """Restore a column's type from its Arrow `field`, which is None if the file has no such types.
+
+    Parquet itself stores durations as plain integers, and categories as their plain values.
+    """
     kind = None if field is None else field.type.name
     if kind == "DICTIONARY":
         text = column if isinstance(column, Text) else Text.of_numbers(column)

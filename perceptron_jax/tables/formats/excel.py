@@ -39,7 +39,11 @@ def read_workbook(path: Path, options: ReadOptions) -> Table:
 
 
 def _text(value: object) -> str:
-    """A cell as text. A true number is never left in the ambiguous form 1.234."""
+    """Spell a cell's value as text.
+
+    A number with three decimals gets a trailing zero, because 1.234 could later be taken for 1234
+    with a thousands separator, and 1.2340 cannot.
+    """
     if not isinstance(value, float):
         return str(value)
     text = cells.format_number(value)

@@ -1,7 +1,8 @@
-"""Columns with their types, from pandas, polars and Arrow by way of narwhals, or from NumPy.
+"""Read typed columns from NumPy, or from pandas, polars and Arrow by way of narwhals.
 
-A type is a fact: categories stay categories though they look like numbers, a duration is a number
-of seconds, and only a null is a gap.
+The types that a source declares are trusted. Categories stay categories even if they look like
+numbers, and a duration becomes a number of seconds. In a frame, only a null or an empty string is a
+missing value, and text such as NA is a label.
 """
 
 import dataclasses
@@ -39,7 +40,7 @@ def columns_of(frame: Any) -> dict[Any, Any]:
 
 
 def read_frame(name: str, frame: Any, given: Mapping[Any, Any] | None = None) -> Table:
-    """The table of a frame. `given` is its `columns_of`, if those are at hand."""
+    """Convert a frame to a `Table`. Pass `columns_of(frame)` as `given` to save recomputing it."""
     given = columns_of(frame) if given is None else given
     limits.check_size(name, len(keys := list(given)))
     columns = [read_column(values, f"Column {key!r}") for key, values in given.items()]
@@ -53,7 +54,7 @@ def read_frame(name: str, frame: Any, given: Mapping[Any, Any] | None = None) ->
 
 
 def read_column(values: Any, what: str) -> Column:
-    """One series or array as numbers or as text. `what` names it in an error."""
+    """Convert one series or array to `Numbers` or `Text`. Errors refer to it as `what`."""
     series = as_series(values)
     array = to_numpy(values if series is None else series, what)
     if array.ndim == 2 and array.shape[1] == 1:
@@ -94,7 +95,10 @@ def _text(array: np.ndarray, origin: Origin) -> Text:
 
 
 def _dates_of_index(frame: Any) -> tuple[str, Numbers] | None:
-    """The first level of a pandas index that holds dates: its name, and the rank of each."""
+    """Find the first level of a pandas index that holds dates, and rank the rows by it.
+
+    Returns the level's name and the ranks, or None if there is no such level.
+    """
     index = getattr(frame, "index", None)
     for level in range(getattr(index, "nlevels", 0)):
         values = index.get_level_values(level)  # type: ignore[union-attr]

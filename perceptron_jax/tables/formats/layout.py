@@ -35,7 +35,7 @@ class Layout(NamedTuple):
     other_skip: int  # The next likeliest `skip`, to offer if this one leads to an error; or 0.
 
     def skip_hint(self, line: int = 0) -> str:
-        """A sentence to add to an error on this line, if it may lie above the table."""
+        """Suggest another `skip` for an error on `line`, if that line may lie above the table."""
         hint = f" If the table starts lower down, use {option('skip', self.other_skip)}."
         return hint if self.other_skip and line <= self.other_skip + 1 else ""
 
@@ -61,7 +61,9 @@ def find_layout(name: str, lines: Sequence[str], options: ReadOptions) -> Layout
     while not has_header and top and _is_row_with_gaps(rows[top - 1], width, numeric):
         top -= 1
     header = _fit_header(rows[top], rows[top + 1 :], width) if has_header else None
-    # Below the last row of another width the table may begin, if mostly such rows lie above.
+    # Find a second candidate for the top of the table, to suggest in error messages. If rows of an
+    # unusual width make up most of what lies above the last of them, it is the row below that one.
+    # Otherwise it is the row below the chosen top.
     odd = [index for index in range(top, len(rows)) if len(rows[index]) != width]
     other = odd[-1] + 1 if odd and 2 * len(odd) > odd[-1] - top else top + 1
     is_plausible = other + 1 < len(rows) and (odd or not _tally(rows[other], numeric)[1])
@@ -82,7 +84,7 @@ def spaces_to_tabs(line: str) -> str:
 
 
 def _split(lines: Sequence[str], separator: str) -> dict[int, Row]:
-    """Each row that is not blank, by the index of the line that it starts on."""
+    """Split the lines into rows of cells, keyed by the line on which each non-blank row starts."""
     if separator == SPACES:
         lines, separator = [spaces_to_tabs(line) for line in lines], "\t"
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -100,7 +102,11 @@ def _filled(row: Row) -> int:
 
 
 def _usual_width(rows: Sequence[Row]) -> int:
-    """The width of most rows, or else the commonest among the last, which lie below any prose."""
+    """Find the table's width: the number of cells that most rows have.
+
+    If no width above 1 has a majority, only the last rows count, because prose above the table may
+    outnumber its rows.
+    """
     widths = Counter(map(len, rows))
     if not any(width > 1 and 2 * count > len(rows) for width, count in widths.items()):
         widths = Counter(map(len, rows[-_ROWS_TO_JUDGE:]))
@@ -119,7 +125,9 @@ def _named_separator(flag: str | None) -> str | None:
 def _find_separator(lines: Sequence[str], known: set[str]) -> str:
     """The separator that cuts the most lines into the same number of fields."""
     if lines and cells.name_key(lines[0]) in known:
-        return "\t"  # A single column, whose commas are decimal commas.
+        # The first line is the name of a training column, so the file has just that one column.
+        # Splitting at tabs leaves any decimal commas in it intact.
+        return "\t"
     rows = {sep: list(_split(lines, sep).values()) for sep in SEPARATORS}
 
     def regular_rows(separator: str) -> int:
@@ -153,7 +161,11 @@ def _tally(row: Row, numeric: Container[int]) -> tuple[int, int]:
 def _find_top(
     rows: Sequence[Row], starts: Sequence[int], width: int, numeric: set[int], known: set[str]
 ) -> int:
-    """The header, or else the first data row: what is above it is a title or prose."""
+    """Find the index of the header row, or of the first data row if there is no header.
+
+    The rows above it are titles or prose. `starts` holds each row's line number, `numeric` the
+    positions of the numeric columns, and `known` the `name_key` of each training column, if any.
+    """
     for index, row in enumerate(rows if known else ()):
         if 2 * sum(cells.name_key(cell) in known for cell in row) > width:
             return index
@@ -166,18 +178,25 @@ def _find_top(
         return numbers > 0 and numbers >= words and not is_caption and (fits_below or not words)
 
     def size(row: Row) -> int:
-        """A title, padded or not, fills fewer cells than a header. An index column has no name."""
+        """Count a row's filled cells, to tell a header from a title, which fills fewer.
+
+        The first cell always counts, because a header leaves an index column unnamed. A row that is
+        wider than the table counts as 0.
+        """
         return _filled(row[1:]) + 1 if len(row := _trim_header(row, width)) <= width else 0
 
     below = [*rows[1:], rows[-1]]
     first_data = next((i for i, row in enumerate(rows) if is_data(row, below[i])), len(rows))
     sizes = [size(row) for row in rows[:first_data]]
-    if first_data == len(rows):  # With no numbers to go by, the first well-filled row.
+    # No row looks like numeric data, so take the first row that is well filled.
+    if first_data == len(rows):
         enough = min(max(sizes), max(3, width // 2 + 1))
         return next(index for index, size in enumerate(sizes) if size >= enough)
     if 2 * max(sizes, default=0) <= width:
         return first_data
-    # The header heads the last block that has a full row of words. Units or gaps may follow it.
+    # Find the last of the fullest rows that has words in numeric columns. It may be a row of units
+    # below the header, so go up to where its block of consecutive lines begins, and take the first
+    # of the fullest rows from there.
     fullest = [index for index, size in enumerate(sizes) if size == max(sizes)]
     top = max((i for i in fullest if _tally(rows[i], numeric)[0]), default=0)
     while top and len(rows[top - 1]) == width and starts[top - 1] == starts[top] - 1:
@@ -225,7 +244,10 @@ def _is_header(name: str, rows: Sequence[Row], numeric: set[int], like: Schema |
 
 
 def _is_frame_header(first: Row, body: Sequence[Row]) -> bool:
-    """Whether the row is the 0, 1, 2, ... that a data frame writes above fractional numbers."""
+    """Whether the row is 0, 1, 2, ..., the column names that pandas writes by default.
+
+    Such a row counts as a header only if the values below it have decimal points.
+    """
     numbered = [j for j, cell in enumerate(first) if cells.is_number(cell)]
     counts_up = [first[j].strip() for j in numbered] == [str(n) for n in range(len(numbered))]
     below = [row[j] for row in body[:_ROWS_TO_JUDGE] for j in numbered[:2] if j < len(row)]
@@ -233,7 +255,7 @@ def _is_frame_header(first: Row, body: Sequence[Row]) -> bool:
 
 
 def _trim_header(header: Row, width: int) -> Row:
-    """The header without trailing separators, or a lead such as NumPy's # or "Data:"."""
+    """Strip a header of extra empty cells at its end, and of a prefix such as # or "Data:"."""
     while len(header) > width and not header[-1].strip():
         header = header[:-1]
     if len(header) == width + 1 and header[0].endswith(("#", ":")):
@@ -242,7 +264,11 @@ def _trim_header(header: Row, width: int) -> Row:
 
 
 def _fit_header(header: Row, body: Sequence[Row], width: int) -> Row:
-    """Give the header one name per column. R writes none above the rows' names or numbers."""
+    """Give the header one name per column.
+
+    R writes row names or numbers as a first column but leaves it out of the header. Such a header
+    gets an empty name in front.
+    """
     header, names = _trim_header(header, width), [row[0].strip() for row in body]
     if len(header) != width - 1 or not any(len(row) == width and row[-1].strip() for row in body):
         return header

@@ -50,7 +50,11 @@ def read_libsvm(path: Path, options: ReadOptions) -> Table:
 
 
 def _indices(name: str, found: range, like: Schema | None) -> tuple[int, int]:
-    """The range of indices, widened to a model's features: those never mentioned are zeros."""
+    """Widen the range of feature indices `found` to cover those of the training data, `like`.
+
+    LIBSVM omits zeros, so a feature that a file never mentions is zero in every row. Returns the
+    start and stop of the range, and refuses a file whose numbering is off by one from training.
+    """
     if not like or not all(re.fullmatch(r"x\d+", feature.name) for feature in like.features):
         return found.start, found.stop
     known = [int(feature.name[1:]) for feature in like.features]

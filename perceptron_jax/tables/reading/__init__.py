@@ -1,5 +1,8 @@
 """Deciding what the columns of a table mean.
 
-A reader in `formats` gives a `Table`. `target` and `features` decide what its columns mean and
-record that in a `Schema`, and `matrix` builds `x`. `encoding` replays a schema on new rows.
+A reader in `tables/formats/` gives a `Table`. The modules `target` and `features` decide what its
+columns mean, `matrix` builds `x`, and `loading` runs these steps and records the decisions in a
+`Schema`. `encoding` applies a schema to new rows.
+
+Throughout, a "gap" is a missing value, and a column's "levels" are its distinct cells of text.
 """

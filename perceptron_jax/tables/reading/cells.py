@@ -9,7 +9,7 @@ from perceptron_jax.rows.dataset import PLAIN
 BLANKS = frozenset({"", "nan", "<na>", "#n/a"})
 MISSING = BLANKS | {"?", "na", "n/a", "null"}
 _SPREADSHEET_ERRORS = {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
-# Gaps among numbers, but possibly real labels among text.
+# These cells are missing values in a numeric column, but may be real labels in a text column.
 NO_NUMBER = MISSING | _SPREADSHEET_ERRORS | {"none", "-", "--", "."}
 BOOLEANS = {"false": "0", "true": "1"}
 
@@ -45,7 +45,8 @@ CURRENCY = re.compile(
     r"[A-Z]{0,3}[$¢£¥฿\u20a0-\u20c0]|(?:kr|Rs|Fr)\.?|zł|Kč|Ft|円|元"
     r"|USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|INR|CNY|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR"
 )
-NUMBER_SIGN = re.compile(f"%|{CURRENCY.pattern}")  # The units that only a number can have.
+# Units that mark a cell as a number beyond doubt.
+NUMBER_SIGN = re.compile(f"%|{CURRENCY.pattern}")
 _SHORT_UNIT = re.compile(rf"{NUMBER_SIGN.pattern}|‰|°?[^\W\d]{{1,6}}")
 _LONG_UNIT = r"[^\W\d][^\d()]{0,19}(?:(?<=[^\W\d])[23])?"  # km/h, sq ft, m², kilometres
 _QUANTITY = re.compile(
@@ -85,16 +86,20 @@ def split_unit(cell: str) -> tuple[str, str]:
 
 
 def is_number(cell: str, any_unit: bool = False) -> bool:
-    """Whether the cell is a number in any style, a percentage or money; with `any_unit`, 5 kg."""
+    """Whether the cell is a number in any style, a percentage or an amount of money.
+
+    With `any_unit`, a number with another short unit, such as 5 kg, counts too.
+    """
     number, unit = split_unit(cell := clean(cell))
     digits = number if (_SHORT_UNIT if any_unit else NUMBER_SIGN).fullmatch(unit) else cell
     return any(style.pattern.fullmatch(digits) for style in STYLES.values())
 
 
 def resembles_number(cell: str, usual_unit: str) -> bool:
-    """Whether the cell is meant as a number, even in a unit or a grouping that cannot be read.
+    """Whether the cell is meant as a number, even if its unit or digit grouping cannot be read.
 
-    Long words after a number may be a street, so they count only as the column's `usual_unit`.
+    A long word after a number may be part of an address, such as 12 Downing Street, so it counts as
+    a unit only if it is the column's `usual_unit`.
     """
     number, unit = split_unit(clean(cell))
     if unit not in ("", usual_unit) and not _SHORT_UNIT.fullmatch(unit):
@@ -114,12 +119,12 @@ def format_number(value: float) -> str:
 
 
 def label_key(cell: str, match_case: bool = False) -> str:
-    """A form shared by all spellings of a label: ' Yes.' and 'yes', or '+1' and '1.0'.
+    """A key that is equal for all spellings of a label, such as ' Yes.' and 'yes', or '+1' and '1'.
 
-    A fraction keeps its spelling, since 1.1 and 1.10 are two versions or sections.
+    A fraction keeps its spelling, because 1.1 and 1.10 may be different version or section numbers.
     """
     cell = clean(cell)
-    # Longer runs of digits are codes that float64 would confuse.
+    # Leave cells of over 15 characters as text, because float64 could merge two such long codes.
     if len(cell) <= 15 and (value := parse_number(cell)) is not None and value.is_integer():
         return format_number(value)
     if cell.endswith(".") and cell[-2:-1].isalpha():
@@ -128,12 +133,12 @@ def label_key(cell: str, match_case: bool = False) -> str:
 
 
 def value_key(cell: str) -> str:
-    """A form shared by labels of one value: '0.50' and '.5', or 'True' and '1'."""
+    """A key that is equal for labels of equal value, such as '0.50' and '.5', or 'True' and '1'."""
     cell = BOOLEANS.get((cell := clean(cell)).lower(), cell)
     value = parse_number(cell) if len(cell) <= 15 else None
     return cell if value is None else format_number(value)
 
 
 def name_key(name: str) -> str:
-    """A form shared by all spellings of a column name: 'Body mass' and 'body_mass'."""
+    """A key that is equal for all spellings of a name, such as 'Body mass' and 'body_mass'."""
     return re.sub(r"[ _]", "", clean(name).casefold())

@@ -28,8 +28,9 @@ def to_numbers(
 ) -> Numbers:
     """Read a column as numbers, in the unit and the style that fit the most cells.
 
-    New rows must have the unit of the training column, `like`. A cell that is no number in the
-    column's unit is an error that ends with `remedy`, or a gap if that is None.
+    For new rows, `like` is the training column, whose unit they must have. A cell that is not a
+    number in the column's unit raises an error whose message ends with `remedy`. If `remedy` is
+    None, such a cell becomes a missing value instead.
     """
     column, decimal = table.columns[position], table.options.decimal
     if isinstance(column, Numbers):
@@ -55,7 +56,8 @@ def to_numbers(
     misses = {name: counts[unread[name]].sum() for name in readings}
     best = [name for name in readings if misses[name] == min(misses.values())]
 
-    # Between styles that fit equally well: the user's mark, that of training, or the usual one.
+    # If several styles fit equally well, prefer one with the decimal mark that the user gave, then
+    # the style of the training column, and then the usual style for this unit and file.
     wanted = (style, _usual_style(unit, table.decimal_commas))
     preferred = [name for name in best if cells.STYLES[name].decimal == decimal]
     preferred += [name for name in wanted if name and name in best]
@@ -75,7 +77,7 @@ def to_numbers(
 
 
 def rough_numbers(table: Table, position: int) -> Numbers:
-    """A reading that never fails, for telling what kind of column this is."""
+    """Read a column as numbers without ever raising, to help decide what kind of column it is."""
     options = dataclasses.replace(table.options, decimal=table.options.decimal or ".")
     return to_numbers(dataclasses.replace(table, options=options), position, remedy=None)
 
@@ -83,9 +85,10 @@ def rough_numbers(table: Table, position: int) -> Numbers:
 def _strip_unit(
     levels: list[str], counts: np.ndarray, unit: str | None
 ) -> tuple[list[str], str | None]:
-    """The levels without their unit, and the unit: the one given, or else the commonest.
+    """Strip the unit from each level. Returns the stripped levels and the unit.
 
-    A level in any other unit is made unreadable. So is a bare number where the unit may matter,
+    The unit is the one given, or else the commonest. A level in any other unit becomes an empty
+    string, which will fail to parse. So does a number without a unit where its meaning is in doubt,
     as with 300 beside 5k, or 0.5 beside 50%.
     """
     parts = [cells.split_unit(level) for level in levels]
@@ -95,7 +98,9 @@ def _strip_unit(
     for (_, found), count in zip(parts, counts.tolist(), strict=True):
         rows[found] += count
     bare = [cells.parse_number(number.replace(",", ".")) for number, found in parts if not found]
-    if unit is None:  # One sum of money makes a column money; one 5S among numbers is a typo.
+    # A currency or percent sign on even one cell sets the column's unit. Any other unit must be the
+    # commonest, because a lone 5S among plain numbers is probably a typo.
+    if unit is None:
         marked = [u for u in rows if cells.NUMBER_SIGN.fullmatch(u)]
         unit = max(marked or rows, key=rows.__getitem__)
     if unit == "%":
@@ -111,7 +116,11 @@ def _may_be_fractions(values: np.ndarray) -> bool:
 
 
 def _usual_style(unit: str | None, decimal_commas: bool) -> str | None:
-    """How to read 1,234 and 1.234. Money seldom has three decimals, so its sign must tell."""
+    """Choose the style in which to read ambiguous cells such as 1,234, or None if none is safe.
+
+    Money seldom has three decimals, so the mark in such an amount may well separate thousands. A
+    style is then assumed only for currency signs that are usually written with a decimal point.
+    """
     if unit and cells.CURRENCY.fullmatch(unit):
         return cells.POINT if unit[-1] in "$£¥₹" and unit != "R$" and not decimal_commas else None
     return cells.COMMA if decimal_commas else cells.PLAIN
@@ -133,15 +142,19 @@ def means_numbers(column: Column) -> bool:
         return bool(levels)
     plain = np.array([cells.is_number(level) for level in levels], bool)
     numbers, others = counts[plain].sum(), counts[~plain].sum()
-    if numbers > others and others <= max(2, 0.05 * numbers):  # The others are slips.
+    # A few non-numbers among many numbers are taken for typing mistakes.
+    if numbers > others and others <= max(2, 0.05 * numbers):
         return True
     [(usual, _)] = Counter(cells.split_unit(cells.clean(c))[1] for c in levels).most_common(1)
     alike = plain | np.array([cells.resembles_number(level, usual) for level in levels])
     if alike.sum() <= FEW_VALUES:  # A few values that recur, such as 1st and 2nd, are labels.
         return bool(alike.all() and 2 * len(levels) > counts.sum())
-    if (~alike).sum() <= _FEW_PLACEHOLDERS:  # Such as "unknown", however often it is written.
+    # A few distinct words among many distinct numbers are placeholders such as "unknown", however
+    # many rows hold them.
+    if (~alike).sum() <= _FEW_PLACEHOLDERS:
         return True
-    # Among ticket numbers, say, the other cells are codes with letters that hardly repeat either.
+    # The column is numeric if most cells look like numbers, unless it holds codes such as ticket
+    # numbers. In that case the other cells contain letters, and the column's values hardly repeat.
     words = counts[~alike].sum()
     codes = sum(any(map(str.isalpha, level)) for level in compress(levels, ~alike))
     return bool(counts[alike].sum() > words and not (2 * codes > words and is_free_text(column)))
@@ -156,7 +169,8 @@ def _are_booleans(levels: Iterable[str]) -> bool:
 def to_labels(table: Table, position: int, exact: bool = False) -> Text:
     """Read a column as sorted labels.
 
-    Spellings of one label merge into the commonest, unless they are declared categories or `exact`.
+    Different spellings of a label are merged into the commonest one, unless `exact` is set or the
+    source declares the column to be categorical.
     """
     column, match_case = table.columns[position], table.options.match_case
     if isinstance(column, Numbers):
@@ -205,5 +219,6 @@ def is_identifier(table: Table, position: int, numbers: Numbers) -> bool:
     values = numbers.values[~numbers.missing()]
     if len(values) < 2 or not is_whole(values) or len(np.unique(values)) < len(values):
         return False
-    # PASSENGERID and 'paid' both end in id; only the first counts up.
+    # A name that merely ends in "id" may be PASSENGERID or "paid", so it marks an identifier only
+    # if the values also rise down the rows.
     return id_like or bool(np.all(values[1:] > values[:-1]))

@@ -28,11 +28,34 @@ def encode(
     note: Callable[[str], object] | None = None,
     **layout: Any,
 ) -> np.ndarray:
-    """The feature matrix of new rows: every row, in order.
+    """Turn new rows into a feature matrix, by the decisions made for the training data.
 
-    Columns are matched by name, or by position where there is no header. `note` is called with a
-    sentence that counts the rows of categories which training did not see. `layout` takes the
-    keywords `header`, `skip`, `separator`, `decimal`, `sheet` and `encoding` of `load`.
+    Columns are matched by name, or by position if there is no header, and columns that the schema
+    does not use are ignored. The rows need no target.
+
+    Args:
+        schema: the `schema` of the training `Dataset`.
+        source: the new rows, in any form that `load` accepts.
+        dtype: the type of the result, float32 or float64.
+        note: a function, such as `print`, that is called with one sentence if any rows hold a
+            category that training did not see, or saw too seldom to give it a column.
+        **layout: `header`, `skip`, `separator`, `decimal`, `sheet` or `encoding`, as in `load`.
+
+    Returns:
+        An array [rows, features] with every row of the source, in order. Its columns are those of
+        `schema.feature_names`. It is not scaled, and a missing value is NaN.
+
+    Raises:
+        UsageError: if the source cannot be read, lacks a feature or has an unusable cell.
+
+    Examples:
+        >>> import perceptron_jax as pj
+        >>> table = {"age": [31, 45, 27], "city": ["Oslo", "Rome", "Oslo"], "paid": [0, 1, 1]}
+        >>> schema = pj.data.load(table).schema
+        >>> schema.feature_names
+        ('age', 'city=Oslo', 'city=Rome')
+        >>> pj.data.encode(schema, {"city": ["Rome"], "age": [52]}).tolist()
+        [[52.0, 0.0, 1.0]]
     """
     table = _read(schema, source, dtype=dtype, labelled=False, **layout)
     positions = _match(schema, table)
@@ -45,7 +68,31 @@ def encode(
 def load_like(
     schema: Schema, source: Source, dtype: DTypeLike = "float32", **layout: Any
 ) -> Dataset:
-    """Load test data with the training data's features and classes. `layout` is as in `encode`."""
+    """Load labelled rows, such as test data, with the features and classes of the training data.
+
+    Columns are matched as in `encode`. Unlike `encode`, this reads the target too, and leaves out
+    the rows that `load` would, such as those without a target.
+
+    Args:
+        schema: the `schema` of the training `Dataset`.
+        source: the rows to load, in any form that `load` accepts.
+        dtype: the type of `x`, float32 or float64.
+        **layout: `header`, `skip`, `separator`, `decimal`, `sheet` or `encoding`, as in `load`.
+
+    Returns:
+        A `Dataset` whose columns and class indices mean the same as those of the training data.
+
+    Raises:
+        UsageError: if the source cannot be read, lacks a feature or the target, has an unusable
+            cell, or holds a class that the training data does not.
+
+    Examples:
+        >>> import perceptron_jax as pj
+        >>> train = pj.data.load({"age": [31, 45, 27], "paid": ["no", "yes", "yes"]})
+        >>> test = pj.data.load_like(train.schema, {"age": [52, 19], "paid": ["YES", "no"]})
+        >>> test.classes, test.y.tolist()
+        (('no', 'yes'), [1, 0])
+    """
     table = rows.drop_non_data(_read(schema, source, dtype=dtype, **layout))
     positions = _match(schema, table)
     table = _as_trained(schema, table, positions)
@@ -74,12 +121,15 @@ def _read(schema: Schema, source: Source, **layout: Any) -> Table:
 
 
 def _gap_marks(feature: Feature) -> frozenset[str]:
-    """NA and the like, but for any that was a label of this column in a frame."""
+    """The spellings of a missing value, such as NA, except any that is a category of this feature.
+
+    A frame has real nulls, so a model that was trained on one may have NA as a label.
+    """
     return cells.MISSING - {label.strip().lower() for label in feature.categories or ()}
 
 
 def _as_trained(schema: Schema, table: Table, positions: dict[str, int]) -> Table:
-    """The table with the gaps and the unit of time that training had, whatever its own format."""
+    """Read missing values and durations as training did, whatever this source's format."""
     found = list(table.columns)
     for feature in (f for f in (*schema.features, schema.target) if f.name in positions):
         column = found[position := positions[feature.name]]
@@ -120,7 +170,11 @@ def _match_by_name(schema: Schema, table: Table) -> dict[str, int]:
 
 
 def _match_by_position(schema: Schema, table: Table) -> dict[str, int]:
-    """Take the table for all the training columns, all but the target, or the features alone."""
+    """Match the columns of a table without usable names by position.
+
+    Its width decides whether it holds all the training columns, all but the target, or only the
+    features.
+    """
     inputs = [name for name in schema.columns if name != schema.target.name]
     orders: list[Sequence[str]] = [inputs, [feature.name for feature in schema.features]]
     if table.target is None and not table.matrix:
@@ -138,7 +192,7 @@ def _match_by_position(schema: Schema, table: Table) -> dict[str, int]:
 def _encode_features(
     schema: Schema, table: Table, positions: dict[str, int]
 ) -> tuple[list[Encoded], list[str]]:
-    """The features, and a note on any rows whose category has no column of its own."""
+    """Encode each feature, and note how many rows hold a category that has no column of its own."""
     places = [(feature, positions[feature.name]) for feature in schema.features]
     encoded = [Encoded(feature, j, _read_like(feature, table, j)) for feature, j in places]
     title = "Categories that training did not see, or saw too seldom"
@@ -152,7 +206,8 @@ def _read_like(feature: Feature, table: Table, position: int) -> np.ndarray:
         return columns.to_numbers(table, position, remedy, like=feature).values
     labels, other = columns.to_labels(table, position, exact=True), len(feature.categories)
     indices = np.full(len(labels.levels), other, np.int32)
-    # A label is matched as it stands if it can be, then in another spelling, then by its value.
+    # Match each label by its exact text first, then by its normalised spelling, and last by its
+    # numeric value.
     spelling = functools.partial(cells.label_key, match_case=table.options.match_case)
     keys: list[Callable[[str], str]] = [str, spelling, cells.value_key]
     for key in keys:

@@ -12,9 +12,10 @@ from perceptron_jax.tables.reading.matrix import Encoded
 from perceptron_jax.tables.reading.table import Column, Numbers, Table, Text, counted, listing
 
 Named = Mapping[str, Collection[int]]
-"""The positions that the user gave for each of the keywords that name columns."""
+"""For each keyword of `load` that names columns, such as `keep`, the positions of those columns."""
 
-_TINY_TABLE = 20  # With fewer rows, even a label of one row keeps its own column.
+# In a table with fewer rows than this, even a label that occurs once gets a column of its own.
+_TINY_TABLE = 20
 _NO_TEXT = "free text, names and dates are not supported as features"
 
 
@@ -51,7 +52,8 @@ def _read_column(table: Table, position: int, named: Named) -> Column:
     column, lenient = table.columns[position], position in named["numeric"]
     is_free_text = isinstance(column, Text) and columns.is_free_text(column)
     if position in named["categorical"] or not (lenient or columns.means_numbers(column)):
-        # Merging the spellings of a great many lone labels is slow, and would change nothing.
+        # Skip merging the spellings of a huge free-text column. It would be slow, and the column
+        # will be left out anyway.
         is_huge = isinstance(column, Text) and len(column.levels) > 10 * limits.MAX_CATEGORIES
         as_it_is = is_huge and is_free_text and position not in named["keep"]
         return column if as_it_is else columns.to_labels(table, position)
@@ -64,7 +66,11 @@ def _read_column(table: Table, position: int, named: Named) -> Column:
 
 
 def _encode(table: Table, position: int, column: Column, lenient: bool) -> Encoded:
-    """Give a column of `x` to each common label, to the rare ones together, and to the gaps."""
+    """Decide how a column becomes columns of `x`.
+
+    A numeric column stays one column. Otherwise each common label gets a column, and the rare
+    labels share one. Either kind gets one more column to mark missing values, if it has several.
+    """
     name, enough = table.names[position], 2 if len(table) >= _TINY_TABLE else 1
     gaps = not table.matrix and 2 <= int(column.missing().sum()) < len(table)
     if isinstance(column, Numbers):
@@ -114,7 +120,7 @@ def _describe(encoded: Sequence[Encoded]) -> list[str]:
 
 
 def note_rows(title: str, encoded: Sequence[Encoded], test: Callable) -> list[str]:
-    """A line that counts each column's rows which pass `test`, or no line if none does."""
+    """Make a note that counts, for each column, the rows that pass `test`, or [] if none does."""
     counts = {column.feature.name: int(np.sum(test(column))) for column in encoded}
     return _note(title, [f"{name} ({counted(n, 'row')})" for name, n in counts.items() if n])
 

@@ -1,4 +1,4 @@
-"""From a source to a `Dataset`: the steps in order."""
+"""`load`, which runs the steps from a source to a `Dataset` in order."""
 
 import dataclasses
 import hashlib
@@ -45,11 +45,48 @@ def load(
     dtype: DTypeLike = "float32",
     **layout: Any,
 ) -> Dataset:
-    """Read a table and decide how to learn from it, or raise a `UsageError` that says why not.
+    """Read a table, choose its target and features, and encode them as arrays.
 
-    Each keyword overrides one decision, as the flag of the same name does in docs/data.md.
-    Columns are given by name or by 0-based position. `layout` takes `header`, `skip`,
-    `separator`, `decimal`, `sheet` and `encoding`. `dtype` is that of `x`: float32 or float64.
+    Every decision has a default that is worked out from the data, and each keyword overrides one of
+    them, as the command-line flag of the same name does. docs/data.md gives the rules in full. A
+    column is named by its name or its 0-based position.
+
+    Args:
+        source: a built-in name such as "iris", a path, two `.npy` paths (features and labels), a
+            pandas, polars or Arrow table, a mapping of columns, or an `(x, y)` pair of arrays.
+        target: the column to predict. By default it is the last one.
+        ignore: columns to leave out.
+        categorical: columns to read as labels, even if they hold numbers.
+        numeric: columns to read as numbers, with any other cell taken as missing.
+        keep: columns to use although they would be left out, for example as identifiers.
+        task: "classification" or "regression". By default the target's values decide.
+        group: a column whose equal values mark rows that must share a fold.
+        weight: a column of row weights.
+        time: a column of dates or numbers that puts the rows in order of time. By default it is the
+            first column of dates that is in order down the rows, if there is one.
+        positive: the label of the positive class, if there are two classes.
+        match_case: whether labels that differ only by case are different labels.
+        keep_na: whether NA, N/A, null and ? are labels, instead of missing values.
+        dtype: the type of `x`, float32 or float64.
+        **layout: how a file is laid out. `header` says whether a row names the columns, `skip`
+            counts the lines above the table, `separator` divides the cells, `decimal` is "." or
+            ",", and `sheet` names a sheet of a workbook. These are detected by default. `encoding`
+            names the text encoding, which is UTF-8 by default.
+
+    Returns:
+        A `Dataset`. Its `notes` say what was read and decided.
+
+    Raises:
+        UsageError: if the source cannot be read or learned from. The message says what to change.
+
+    Examples:
+        >>> import perceptron_jax as pj
+        >>> pj.data.load("iris").x.shape
+        (150, 4)
+        >>> table = {"paid": ["no", "yes", "yes"], "city": ["Oslo", "Rome", "Oslo"]}
+        >>> data = pj.data.load(table, target="paid")
+        >>> data.feature_names, data.classes, data.y.tolist()
+        (('city=Oslo', 'city=Rome'), ('no', 'yes'), [0, 1, 1])
     """
     if task not in (None, "classification", "regression"):
         raise UsageError(f"{option('task')} must be classification or regression, not {task!r}.")
@@ -104,7 +141,7 @@ def assemble(
     weight_at: int | None,
     group_at: int | None = None,
 ) -> Dataset:
-    """Build `x`, digest the content, and put the parts together."""
+    """Build `x`, compute the SHA-256 of the decoded values, and return the finished `Dataset`."""
     feature_names = schema.feature_names
     weights = None if weight_at is None else rows.read_weights(table, weight_at)
     groups = None if group_at is None else rows.read_groups(table, group_at)
@@ -136,7 +173,11 @@ def assemble(
 
 
 def _as_digested(table: Table, encoded: Encoded) -> Encoded:
-    """Saved sweeps are matched by the digest, in which true and false are two categories."""
+    """Return a feature in the form in which it is hashed for `Dataset.sha256`.
+
+    A column of true and false is one column of `x`, but is hashed as two categories. Saved sweeps
+    are matched to their data by a digest of that form, so it must not change.
+    """
     feature, position, values = encoded
     column = table.columns[position]
     if feature.categories is not None or not isinstance(column, Text):

@@ -16,7 +16,7 @@ _MIN_BLOCK_ROWS = 1_024
 class Encoded(NamedTuple):
     """A feature's values in every row: numbers, or indices into its categories.
 
-    An index of -1 is a gap, and one past the last category is any other label.
+    An index of -1 means a missing value, and `len(categories)` means any label outside them.
     """
 
     feature: Feature
@@ -36,7 +36,11 @@ class Encoded(NamedTuple):
 def build_matrix(
     table: Table, encoded: Sequence[Encoded], allow_gaps: bool, digest: Any = None
 ) -> np.ndarray:
-    """The C-contiguous [rows, features] matrix. The hash `digest` is fed its unrounded values."""
+    """Build the C-contiguous matrix [rows, features].
+
+    If `digest`, a `hashlib` object, is given, it is updated with the values before they are rounded
+    to the matrix's type.
+    """
     dtype = np.dtype(table.options.dtype)
     edges = np.cumsum([0, *(len(column.feature.encoded_names) for column in encoded)]).tolist()
     cell_bytes = dtype.itemsize + 16 * min(len(table), _MIN_BLOCK_ROWS) // len(table)
@@ -56,7 +60,8 @@ def build_matrix(
             elif feature.categories is not None:
                 block[start:stop, column.missing(rows)] = np.nan
 
-        # One spelling of zero and of NaN, so that equal rows have equal bytes.
+        # Turn -0.0 into 0.0 here, and every NaN into the same NaN below, so that equal rows have
+        # equal bytes when they are hashed.
         block += 0.0
         if not (-largest <= block.min() and block.max() <= largest):
             if (np.abs(block) > largest).any() or not allow_gaps:
@@ -72,7 +77,7 @@ def build_matrix(
 def check_finite(
     table: Table, position: int, values: np.ndarray, largest: float, allow_gaps: bool
 ) -> None:
-    """Name the first cell of a column that is infinite, too large, or a forbidden gap."""
+    """Raise an error naming the first cell that is infinite, too large, or wrongly missing."""
     magnitudes = np.abs(values, dtype=np.float64)
     unusable = np.isinf(magnitudes) if allow_gaps else ~np.isfinite(magnitudes)
     table.refuse(position, unusable, "is not a finite number. Replace it or remove the row.")

@@ -1,4 +1,4 @@
-"""Rows that are not examples, and the columns that weigh rows or tie them together."""
+"""Drop rows that are not examples, and read the columns of row weights and of groups."""
 
 import numpy as np
 
@@ -40,7 +40,7 @@ def _ends_with_totals(table: Table) -> bool:
 
 
 def drop_weightless(table: Table, position: int | None) -> Table:
-    """Leave out and count the rows of weight 0."""
+    """Leave out the rows whose weight, in the column at `position`, is 0, and note how many."""
     if position is None:
         return table
     zero = columns.rough_numbers(table, position).values == 0
@@ -50,7 +50,7 @@ def drop_weightless(table: Table, position: int | None) -> Table:
 
 
 def read_weights(table: Table, position: int) -> np.ndarray:
-    """A column of row weights: none missing or negative."""
+    """Read a column of row weights, refusing any that is missing, infinite or negative."""
     weights = columns.to_numbers(table, position).values.astype(np.float64)
     bad = ~(np.isfinite(weights) & (weights >= 0))
     table.refuse(position, bad, "is not a weight. Give every row a finite number, zero or more.")

@@ -24,7 +24,9 @@ class Numbers:
     values: np.ndarray
     style: str = cells.PLAIN
     unit: str | None = None
-    ticks_per_second: int = 0  # Of a duration as its source stores it. The values are seconds.
+    # For a duration, how many of the source's units make a second, and otherwise 0. The `values` of
+    # a duration are always seconds.
+    ticks_per_second: int = 0
 
     def __len__(self) -> int:
         return len(self.values)
@@ -51,9 +53,9 @@ class Text:
     """A column of text: its distinct cells, and each row's index into them (-1 if missing).
 
     Attributes:
-        origin: "cells" of a file that has no types, where NA and the like stand for gaps;
-            "strings" of a source that has nulls of its own; or declared "categories", which are
-            never read as numbers or dates.
+        origin: where the text came from. "cells" come from a file without types, in which NA and
+            the like mean a missing value. "strings" come from a source that has real nulls.
+            "categories" were declared as such, and are never read as numbers or dates.
     """
 
     levels: Sequence[str]
@@ -69,7 +71,7 @@ class Text:
 
     @classmethod
     def of_numbers(cls, column: Numbers) -> "Text":
-        """A label for each distinct number, from the least."""
+        """Turn each distinct number into a label, in ascending order."""
         values, inverse = np.unique(column.values, return_inverse=True)  # Any NaN comes last.
         values, codes = values[~np.isnan(values)], np.where(column.missing(), -1, inverse)
         spell = cells.format_number if values.dtype.kind == "f" else lambda value: str(int(value))
@@ -119,7 +121,7 @@ class ReadOptions:
 
     keep_na: bool = False
     match_case: bool = False
-    as_text: Sequence[ColumnRef] = ()  # Columns whose spelling is always kept.
+    as_text: Sequence[ColumnRef] = ()  # Columns to read as text, even if they hold numbers.
     dtype: Any = "float32"  # The type of `x`.
     header: bool | None = None
     skip: int | None = None
@@ -127,10 +129,12 @@ class ReadOptions:
     decimal: str | None = None
     sheet: str | None = None
     encoding: str | None = None
-    target: ColumnRef | None = None  # Read as text if it may hold classes, to keep 1.10.
+    # The target column. It is read as text if it may hold classes, so that a label such as 1.10
+    # keeps its spelling.
+    target: ColumnRef | None = None
     task: str | None = None
-    like: Schema | None = None  # The table that a model was trained on.
-    labelled: bool = True  # Whether the rows need their labels, as they do not to predict.
+    like: Schema | None = None  # When reading new rows, the schema of the training data.
+    labelled: bool = True  # Whether the rows must have a target. Rows to predict need none.
 
     def __post_init__(self) -> None:
         if not any(self.dtype in (t.__name__, t, np.dtype(t)) for t in (np.float32, np.float64)):
@@ -151,13 +155,16 @@ class Table:
     row_numbers: np.ndarray  # 1-based, counting data rows of the source.
     has_header: bool = True
     notes: Sequence[str] = ()
-    target: int | None = None  # Where the format itself says which column is the target.
-    matrix: bool = False  # Already a design matrix: no column is left out, no gap is allowed.
+    target: int | None = None  # The target's position, if the format itself declares one.
+    # Whether the source is a ready-made feature matrix, in which case no column is left out and a
+    # missing value is an error.
+    matrix: bool = False
     decimal_commas: bool = False  # Some cell can only be a number with a decimal comma.
-    weight: int | None = None  # Where the format itself gives the rows weights.
+    weight: int | None = None  # The position of the row weights, if the format itself has them.
     amounts: Collection[int] = ()  # Columns that the format declares to be numbers, not classes.
     index: tuple[str, Numbers] | None = None  # A frame's index of dates: its name, and their ranks.
-    skip_hint: str = ""  # What to add to an error in the first row, which may not be data.
+    # Advice to add to an error about the first row, in case that row is not data.
+    skip_hint: str = ""
     toy: bool = False
     options: ReadOptions = ReadOptions()
 
@@ -233,7 +240,10 @@ def column_names(header: Sequence[str]) -> list[str]:
 
 
 def locate(names: Sequence[str], ref: ColumnRef) -> int | None:
-    """The position that `ref` stands for. Digits are a name first, and a position second."""
+    """Find the position of the column that `ref` names, or None.
+
+    A string of digits is tried as a name before it is taken as a position.
+    """
     if isinstance(ref, str):
         if ref in names:
             return names.index(ref)

@@ -25,7 +25,7 @@ _NEGATIVE = re.compile(r"(?i)no|n|false|negative|neg|-|off|absent|none|(no|not|n
 
 
 def default_target(table: Table, taken: Collection[int]) -> int:
-    """The last column that has no other role, unless it looks like no target."""
+    """Choose the last column that is not `taken` as the target. Raise if it looks unsuitable."""
     if table.target is not None:
         return table.target
     free = [j for j in range(table.filled_width()) if j not in taken]
@@ -78,7 +78,10 @@ def target_numbers(table: Table, position: int, task: str | None, lenient: bool)
 
 
 def drop_unlabelled(table: Table, position: int, numbers: Numbers | None) -> Table:
-    """Leave out and count the rows without a target. `numbers` is its reading as such, if any."""
+    """Leave out the rows without a target, and note how many.
+
+    `numbers` is the target column read as numbers, or None if it holds labels.
+    """
     why = "without a target left out"
     column = table.columns[position]
     if numbers is None and isinstance(column, Text) and column.origin == "cells":
@@ -94,7 +97,7 @@ def drop_unlabelled(table: Table, position: int, numbers: Numbers | None) -> Tab
 def read_target(
     table: Table, position: int, numbers: Numbers | None, task: str | None, positive: str | None
 ) -> tuple[Feature, np.ndarray, str]:
-    """The target, its value in each labelled row, and a note on the task."""
+    """Decide the task. Returns the target's `Feature`, the array `y` and a note for the user."""
     name, column = table.names[position], table.columns[position]
     if numbers is not None and task != "classification":
         y = numbers.present()
@@ -138,7 +141,8 @@ def read_target(
 def _are_classes(values: np.ndarray) -> bool:
     """Whether numbers stand for classes: two integers, or a few that each repeat.
 
-    A few lone values beside well-filled classes are slips. The tail of a count thins out instead.
+    A few values that occur once are tolerated as typing mistakes, but only if every class is well
+    filled. That excludes a target of counts, whose larger values grow gradually rarer.
     """
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) <= 2:

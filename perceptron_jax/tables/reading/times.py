@@ -31,7 +31,10 @@ _LEVELS_TO_JUDGE = 3_000
 
 
 def _readings(cell: str) -> tuple[float, ...]:
-    """A number that sorts the cell, read day first, month first and year first; else NaN."""
+    """Convert a date to three sortable numbers, reading it day first, month first and year first.
+
+    A reading that is impossible is NaN, and all three are NaN if the cell is not a date or a time.
+    """
     text = cells.clean(cell).lower()
     if not text or not (match := _DATE.fullmatch(text)):
         return (np.nan,) * 3
@@ -58,7 +61,10 @@ def _readings(cell: str) -> tuple[float, ...]:
 
 
 def is_dates(column: Column, periods: bool = False) -> bool:
-    """Whether a column mostly holds dates or times, or with `periods` also months and the like."""
+    """Whether a column mostly holds dates or times.
+
+    With `periods`, a year with only a month, a quarter or a week counts as a date too.
+    """
     is_text = isinstance(column, Text) and column.origin != "categories"
     levels = column.levels[:200] if is_text else ()  # type: ignore[union-attr]
     dates = [match for level in levels if (match := _DATE.fullmatch(cells.clean(level).lower()))]
@@ -67,14 +73,14 @@ def is_dates(column: Column, periods: bool = False) -> bool:
 
 
 def _best_readings(levels: Iterable[str]) -> list[np.ndarray]:
-    """The readings of the levels that leave the fewest unread."""
+    """Try reading the day, month or year first, and keep the readings that parse most dates."""
     readings = np.array([_readings(level) for level in levels]).T
     unread = np.isnan(readings).sum(axis=1)
     return list(readings[unread == unread.min()])
 
 
 def _steps(times: np.ndarray) -> tuple[int, int]:
-    """How many steps from row to row go against the general direction, and how many with it."""
+    """Count the steps from row to row that go against the majority's direction, and with it."""
     steps = np.diff(times[~np.isnan(times)])
     against, along = sorted((int((steps < 0).sum()), int((steps > 0).sum())))
     return against, along
@@ -87,7 +93,11 @@ def _in_order(times: np.ndarray) -> bool:
 
 
 def _row_times(column: Text) -> np.ndarray | None:
-    """Each row's time if the column is in order. Of very many dates, only a sample is parsed."""
+    """Read each row's time from a column of dates.
+
+    If there are very many distinct dates, only a sample is parsed, and the result is None unless
+    that sample is in order.
+    """
     stride = len(column.levels) // _LEVELS_TO_JUDGE + 1
     readings = _best_readings(column.levels[::stride])
     if stride == 1:
@@ -95,7 +105,8 @@ def _row_times(column: Text) -> np.ndarray | None:
     sample = min(readings, key=_steps)
     if not _in_order(sample):
         return None
-    # Levels are numbered as they first appear, so those numbers are in order of time too.
+    # The sample is in order, and levels are numbered as they first appear, so a level's number can
+    # stand in for its time.
     direction = np.sign(np.nansum(np.sign(np.diff(sample))))
     return column.spread(direction * np.arange(len(column.levels)), np.nan)
 
@@ -110,7 +121,10 @@ def find_times(table: Table, positions: Iterable[int]) -> tuple[str | None, np.n
 
 
 def find_moments(table: Table, positions: Iterable[int]) -> np.ndarray | None:
-    """A number for each row that is equal where the first column of dates is, in any order."""
+    """Number the rows so that those of the same date are equal, or return None without dates.
+
+    The dates come from a frame's index or else the first column of dates, and may be in any order.
+    """
     if table.index:
         return np.nan_to_num(table.index[1].values, nan=-1)
     dated = (table.columns[j] for j in positions if is_dates(table.columns[j]))
@@ -126,7 +140,9 @@ def _candidates(table: Table, positions: Iterable[int]) -> Iterator[tuple[str, n
         if isinstance(column, Text):
             yield name, _row_times(column) if is_dates(column, periods=True) else None
         elif _TIME_NAME.search(name) and np.fmin.reduce(column.values) > 20_000:
-            yield name, column.values.astype(np.float64)  # A serial day, 20240131 or Unix time.
+            # A number this large under such a name is taken for a spreadsheet's serial day, a date
+            # written like 20240131, or Unix time.
+            yield name, column.values.astype(np.float64)
 
 
 def read_times(table: Table, position: int) -> np.ndarray:
