@@ -1,4 +1,7 @@
-"""How sure a score is: a bootstrap that repeats the search, and intervals over seeds."""
+"""Confidence intervals for scores: a bootstrap that repeats the search, and means over seeds.
+
+The bootstrap draws blocks, the small sets of held-out rows that `analysis/blocks.py` defines.
+"""
 
 from typing import Any, NamedTuple
 
@@ -8,9 +11,11 @@ from perceptron_jax.analysis.blocks import merge_streaks
 from perceptron_jax.analysis.ranking import Blocks, Ranking
 
 RESAMPLES = 1000
+# With fewer blocks than this, an interval is widened by Student's t, and no long tail is reported.
 _FEW_PARTS = 30
 Z = 1.959964  # the normal quantile of a 95% interval
-# What was seen once may be expected this many times: the top of Garwood's 95% interval for a count.
+# An event that was seen once may have an expected count as high as this. It is the upper end of
+# Garwood's 95% interval for a Poisson count of 1.
 _SEEN_ONCE = 5.572
 
 
@@ -18,7 +23,7 @@ class Estimate(NamedTuple):
     """The score to expect from the winner on new rows, with a 95% interval.
 
     Attributes:
-        rivals: how many other settings these rows cannot tell from the winner.
+        rivals: how many other settings score too close to the winner to be told apart from it.
         drifts: whether the winner's errors run in streaks through time.
         long_tail: whether a few rows hold much of the variance that the winner explains.
     """
@@ -33,33 +38,35 @@ class Estimate(NamedTuple):
 def expected_score(
     ranking: Ranking, winner: int, trials: float | None = None, by_period: np.ndarray | None = None
 ) -> Estimate:
-    """`after_search`, with its interval widened where a bootstrap of the blocks is too sure.
+    """Estimate the winner's score by `after_search`, and widen the interval if it is overconfident.
 
     Args:
-        ranking: of the settings, with their held-out errors.
-        winner: the setting that was chosen.
-        trials: for an accuracy, the effective number of independent rows.
-        by_period: if the folds are stretches of time, the winner's score in each.
+        ranking: the ranked settings, with their held-out errors.
+        winner: the index of the setting that was chosen.
+        trials: the effective number of independent rows if the score is an accuracy, else None.
+        by_period: the winner's score in each fold if the folds are stretches of time, else None.
     """
     blocks = ranking.blocks
     assert blocks is not None
     merged = blocks if by_period is None else merge_streaks(blocks, winner)
     score, (low, high), rivals, *_ = after_search(merged, ranking, winner)
     if 1 < (count := len(merged.worst)) < _FEW_PARTS:
-        # A few blocks leave the spread itself uncertain, as Student's quantile allows for.
+        # With few blocks the spread is itself uncertain, so use Student's quantile, not the normal.
         stretch = _student(count) / Z
         low, high = score - stretch * (score - low), score + stretch * (high - score)
     drifts = len(merged.worst) < len(blocks.worst)
     if drifts and by_period is not None:
-        # New rows are one more period, so they score as the periods do, each about its own mean.
+        # The errors drift over time, so new rows are like one more period. Widen the interval to
+        # predict a single period's score, and cap the estimate at the mean of the periods.
         periods = by_period[np.isfinite(by_period)]
         if len(periods) > 1:
             least, most = _next_period(periods, is_accuracy=trials is not None)
             score = min(score, float(periods.mean()))
             low, high = min(low, least, score), max(high, most)
     tail = _tail_share(blocks, winner) if trials is None else 0
-    # A bootstrap cannot draw the extreme rows that the table happens to lack. New rows may hold
-    # several times as many, which add to the variance that R² divides by.
+    # A bootstrap cannot draw extreme rows that the table happens to lack. New data may hold several
+    # times as many of them, which would add to the variance that R² divides by, so raise the upper
+    # end.
     high += (1 - high) * (1 - 1 / (1 + (_SEEN_ONCE - 1) * tail))
     if trials is not None:
         ends = wilson(score, trials)
@@ -68,9 +75,10 @@ def expected_score(
 
 
 def _tail_share(blocks: Blocks, winner: int) -> float:
-    """The greatest share of the target's variance that is explained in one block, if it is extreme.
+    """The largest share of the target's variance that the winner explains within a single block.
 
-    Of n blocks of a normal target, the largest seldom holds 2 ln n times the mean.
+    It is 0 unless that share is extreme. Among n blocks of a normally distributed target, the
+    largest seldom holds more than 2 ln n times the mean.
     """
     count, explained = len(blocks.worst), blocks.worst - blocks.error[winner].mean(0, dtype=float)
     share = float(explained.max() / blocks.worst.sum())
@@ -78,7 +86,10 @@ def _tail_share(blocks: Blocks, winner: int) -> float:
 
 
 def _next_period(scores: np.ndarray, is_accuracy: bool) -> np.ndarray:
-    """Student's 95% prediction interval. 1 − R² is a ratio, so its logarithm is predicted."""
+    """Student's 95% prediction interval for the score of one more period, from the past `scores`.
+
+    For R² the interval is computed on log(1 − R²), because 1 − R² is a ratio of variances.
+    """
     values = scores if is_accuracy else np.log(np.maximum(1 - scores.astype(float), 1e-12))
     reach = (np.array(mean_interval(values)) - values.mean()) * np.sqrt(len(values) + 1)
     ends = values.mean() + reach
@@ -88,8 +99,9 @@ def _next_period(scores: np.ndarray, is_accuracy: bool) -> np.ndarray:
 def after_search(blocks: Blocks, ranking: Ranking, winner: int) -> Estimate:
     """Bootstrap bias-corrected cross-validation (Tsamardinos, Greasidou and Borboudakis 2018).
 
-    The best of many held-out scores is flattered by luck. So draw the blocks with replacement,
-    choose a winner on those drawn, and score it on those left out, many times over.
+    The best of many held-out scores is too high on average, because luck helped it to win. So draw
+    blocks with replacement, choose a winner on the blocks that were drawn, score it on those that
+    were left out, and repeat that many times.
     """
     error, worst = blocks.error.mean(1, dtype=float), blocks.worst
     count = len(worst)
@@ -114,7 +126,7 @@ def after_search(blocks: Blocks, ranking: Ranking, winner: int) -> Estimate:
 def wilson(share: Any, trials: float) -> tuple[Any, Any]:
     """Wilson's 95% interval for a proportion, or for each of an array of them.
 
-    Unlike a bootstrap it has width at 0 and at 1.
+    Unlike a bootstrap interval, it does not shrink to a point when the proportion is 0 or 1.
     """
     pull = Z**2 / trials
     reach = Z * np.sqrt(np.maximum(share * (1 - share), 0) / trials + pull / (4 * trials))
@@ -123,7 +135,7 @@ def wilson(share: Any, trials: float) -> tuple[Any, Any]:
 
 
 def mean_interval(values: np.ndarray) -> tuple[float, float] | None:
-    """Student's 95% interval for the mean, or None of a single value."""
+    """Student's 95% interval for the mean, or None if there are fewer than two values."""
     if len(values) < 2:
         return None
     reach = _student(len(values)) * values.std(ddof=1) / np.sqrt(len(values))

@@ -9,9 +9,10 @@ _GAIN = 0.05
 
 
 def mark_plateaus(status: np.ndarray, losses: np.ndarray | None, epochs: np.ndarray) -> np.ndarray:
-    """`status` [..., folds], given the held-out `losses` [..., folds, points] at `epochs`.
+    """Change the status of unfinished runs to plateaued if their held-out loss has levelled off.
 
-    The folds are judged together, since each one's loss is noisy.
+    `status` is [..., folds], and `losses` is [..., folds, points], measured at `epochs`. The losses
+    are averaged over the folds before they are judged, because a single fold's loss is noisy.
     """
     earlier = (epochs > 0) & (epochs <= 0.75 * epochs[-1])
     if losses is None or not earlier.any():

@@ -1,14 +1,14 @@
-"""A plane through many features on which a classifier's decisions can be seen."""
+"""Choose a plane in feature space on which to draw a classifier's decisions."""
 
 import numpy as np
 
 
 def decision_plane(x: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    """Two orthonormal directions, as [2, features].
+    """Find two orthonormal directions that span the plane, as an array [2, features].
 
-    First come the directions in which the differences between scores change most. A single layer
-    with two or three classes depends on nothing else, so its picture is exact. If that leaves
-    room, the direction of most remaining variance fills it.
+    The directions in which the differences between scores change most are chosen first. A single
+    layer with two or three classes depends on no other direction, so its picture is exact. If there
+    are fewer than two such directions, those of most remaining variance in `x` are added.
 
     Args:
         x: centred rows, [rows, features].

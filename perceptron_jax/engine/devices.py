@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, make_single_device_sharding
 
+# An array is either split among the devices along its first axis, or copied whole to each.
 TILES, EVERYWHERE = PartitionSpec("tiles"), PartitionSpec()
 
 
@@ -37,7 +38,7 @@ class Devices:
         return _least_memory(self)
 
     def at_most(self, count: int) -> "Devices":
-        """No more devices than there is work for. Every host must still take part."""
+        """Keep the first `count` devices. Across hosts keep all, since each host must take part."""
         return self if self.spans_hosts else Devices(self.members[:count])
 
     def sharding(self, spec: PartitionSpec) -> Sharding:
@@ -46,7 +47,7 @@ class Devices:
         return NamedSharding(self.mesh, spec)
 
     def put(self, tree: Any, spec: PartitionSpec) -> Any:
-        """Place arrays that every host holds whole."""
+        """Copy arrays to the devices, laid out by `spec`. Every host must hold them in full."""
         sharding = self.sharding(spec)
         if self.spans_hosts:
             return jax.tree.map(
@@ -77,7 +78,11 @@ class Devices:
         return self._combine(_each, np.asarray(value)) if self.spans_hosts else np.array([value])
 
     def _combine(self, function: Any, value: np.ndarray) -> np.ndarray:
-        """`multihost_utils` would need equally many devices on each host; this uses one of each."""
+        """Stack one value from each host, apply `function`, and give every host the result.
+
+        This uses one device of each host, because `multihost_utils` would need every host to have
+        the same number of devices.
+        """
         leaders = Devices(tuple({d.process_index: d for d in self.members}.values()))
         stacked = jax.make_array_from_callback(
             (len(leaders), *value.shape), leaders.sharding(TILES), lambda index: value[None]
@@ -96,16 +101,21 @@ def _each(stacked: jax.Array) -> jax.Array:
 
 @functools.cache
 def _least_memory(devices: Devices) -> int:
-    """The hosts confer only the first time, so that later each can plan, or fail, on its own."""
+    """Find the smallest memory limit, in bytes, among the devices of all hosts.
+
+    The result is cached so that the hosts communicate only on the first call. After that, each host
+    can make a plan, or fail, without waiting for the others.
+    """
     local = [d for d in devices.members if d.process_index == jax.process_index()]
     least = min((device.memory_stats() or {}).get("bytes_limit", 2**32) for device in local)
     return int(devices.gather(least >> 20).min()) << 20
 
 
 def aligned(array: np.ndarray, dtype: Any = None) -> np.ndarray:
-    """The array at a 64-byte boundary, where all CPU devices share it instead of each copying.
+    """Return the array with its data at a 64-byte boundary, copying it if necessary.
 
-    Given a type, it is always a copy.
+    CPU devices share an array that is aligned so, where otherwise each would make its own copy. If
+    `dtype` is given, the result is always a copy.
     """
     if dtype is None and array.flags.c_contiguous and array.ctypes.data % 64 == 0:
         return array

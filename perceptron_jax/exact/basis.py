@@ -7,14 +7,18 @@ import numpy as np
 from perceptron_jax.engine import batches
 from perceptron_jax.engine.batches import Data
 
-# Rounding alone makes redundant features vary a little along a direction that is left out. Up to
-# this many epsilons of the largest variance counts as that. Beyond it real variation may be lost,
-# which takes a large offset, as with a year and its powers.
+# Whitening drops directions in which the rows barely vary. If the variance along one is at most
+# this many machine epsilons of the largest variance, it is only rounding among redundant features.
+# Above that, real variation may have been lost, and `Basis.unresolved` reports it. This happens
+# only to features with a large offset, such as a year and its powers.
 _REDUNDANT = 1e-6
 
 
 class Rows(NamedTuple):
-    """A slab of rows, with the rows last. Padding has weight 0, and all slabs' weights sum to 1."""
+    """A "slab": a fixed number of training rows, with the row axis last.
+
+    Rows that pad the last slab have weight 0, and the weights of all slabs together sum to 1.
+    """
 
     x: np.ndarray
     y: np.ndarray
@@ -22,17 +26,22 @@ class Rows(NamedTuple):
 
 
 class Basis(NamedTuple):
-    """Rows with new features, the last of which is a constant 1 if the layer has a bias.
+    """The training rows in new coordinates, and what is needed to convert weights back.
+
+    If the layer has a bias, the last new feature is a constant 1.
 
     Attributes:
-        axes: the model's weights for a unit of each new feature, as orthogonal rows. It is None
-            if the features were only rescaled.
-        lengths: of those rows, and 0 for the bias. They carry a penalty into these coordinates.
+        slabs: the rows, with the new features.
+        axes: the model's weights that correspond to a weight of 1 on each new feature, as
+            orthogonal rows. It is None if the features were rescaled but not whitened.
+        lengths: the norm of each row of `axes`, or each feature's scale if `axes` is None, and 0
+            for the bias. They convert a penalty on the model's weights to these coordinates.
         mean: what was subtracted from the features, or None if there is no bias to absorb it.
-        variance: of the model's own features, on average.
-        rounding: how far the stored type may round each of them.
-        unresolved: the largest variance of a direction that was left out, though the rows may well
-            vary along it. A penalty far above this would have silenced that direction anyway.
+        variance: the mean variance of the original features.
+        rounding: for each original feature, how much storing it in the data's type may round it.
+        unresolved: the largest variance along a direction that was dropped although the rows may
+            really vary along it. Dropping it is harmless under a penalty far above this, which
+            would have kept its weight near 0 anyway.
     """
 
     slabs: list[Rows]
@@ -44,14 +53,14 @@ class Basis(NamedTuple):
     unresolved: float
 
     def layer(self, point: np.ndarray) -> dict[str, np.ndarray]:
-        """The model's parameters at a point [outputs, new features]."""
+        """Convert weights [outputs, new features] to the parameters of the model's layer."""
         own = slice(len(self.lengths) - (self.mean is not None))
         w = (point * self.lengths)[:, own] if self.axes is None else point[:, own] @ self.axes
         return {"w": w} if self.mean is None else {"w": w, "b": point[:, -1] - w @ self.mean}
 
 
 def read(data: Data, dataset: int, fold: int, rows: np.ndarray, size: int) -> list[Rows]:
-    """The given rows as this fold sees them, in float64 slabs of `size` rows."""
+    """Read the given rows, scaled as this fold scales them, into float64 slabs of `size` rows."""
     x, y = (a[dataset] if has else a for a, has in zip((data.x, data.y), data.stacked, strict=True))
     scaling = data.scaling and type(data.scaling)(*(table[fold] for table in data.scaling))
     weights = np.ones(len(rows)) if data.weights is None else data.weights[rows].astype(float)
@@ -66,14 +75,15 @@ def read(data: Data, dataset: int, fold: int, rows: np.ndarray, size: int) -> li
 
 
 def change(slabs: list[Rows], data: Data, fold: int, bias: bool, whiten: bool, dtype: str) -> Basis:
-    """Centre the slabs, and whiten them or only standardise them. This uses them up.
+    """Centre the slabs if there is a bias, and whiten or only standardise them, all in place.
 
-    Whitening leaves out the directions in which the rows do not vary. A minimum found without
-    them is the one of least norm.
+    Whitening drops the directions in which the rows do not vary. If many weights minimise the loss,
+    the minimum found without those directions is the one of least norm.
     """
     mean = np.zeros(len(slabs[0].x))
     if bias:
-        first = slabs[0].x[:, :1].copy()  # Sums about it leave a constant feature exactly 0.
+        # Subtract the first row before averaging, so that a constant feature becomes exactly 0.
+        first = slabs[0].x[:, :1].copy()
         offset: Any = sum(np.subtract(x, first, out=x) @ weight for x, _, weight in slabs)
         for slab in slabs:
             np.subtract(slab.x, offset[:, None], out=slab.x)
@@ -99,17 +109,18 @@ def change(slabs: list[Rows], data: Data, fold: int, bias: bool, whiten: bool, d
 def _whitening(
     slabs: list[Rows], scale: np.ndarray, rounding: np.ndarray, eps: float
 ) -> tuple[np.ndarray, float]:
-    """The principal axes, each divided by the rows' deviation along it; and `Basis.unresolved`.
+    """Return the principal axes, each divided by the deviation along it, and `Basis.unresolved`.
 
-    The rank is decided on features times `scale`, so that their units do not matter. A direction
-    counts if it varies by more than the `rounding` of the stored numbers could explain.
+    The rank is decided on features times `scale`, so that their units do not matter. A direction is
+    kept if it varies by more than the `rounding` of the stored numbers could explain.
     """
     varies = scale > 0
     are_alike = scale.max() <= 10 * scale.min(where=varies, initial=np.inf)
     scale = scale.max() * varies if are_alike else scale
     parts, noise = (x * np.sqrt(weight) for x, _, weight in slabs), np.square(rounding * scale)
     is_wide = len(scale) > len(slabs) * len(slabs[0].weight)
-    if is_wide:  # The rows' inner products are fewer.
+    # With more features than rows, decompose the smaller matrix: the rows' inner products.
+    if is_wide:
         x = np.hstack(list(parts)) * scale[:, None]
         variances, vectors = np.linalg.eigh(x.T @ x)
         root, noise = x @ vectors, noise.mean()
@@ -117,7 +128,8 @@ def _whitening(
         variances, vectors = np.linalg.eigh(sum(x @ x.T for x in parts) * np.outer(scale, scale))
         root, noise = vectors * np.sqrt(np.abs(variances)), noise @ np.square(vectors)
     counts = variances > np.maximum(noise, 1e-14 * variances.max())
-    # An eigenvalue is known only to 10⁻¹⁶ of the largest, so what is left out is measured afresh.
+    # Eigenvalues are accurate only to about 10⁻¹⁶ of the largest, so measure the variance along
+    # each dropped direction from the rows themselves.
     left_out = (root if is_wide else vectors)[:, ~counts]
     lengths = np.linalg.norm(left_out, axis=0)
     if is_wide:
@@ -127,9 +139,10 @@ def _whitening(
         measured = sum(np.square(units.T @ x) @ weight for x, _, weight in slabs)
     is_lost = measured > _REDUNDANT * eps * variances.max()
     unresolved = float(np.max(measured[is_lost] / np.square(units[:, is_lost]).sum(0), initial=0))
-    # This matrix times its transpose is the covariance of the features that vary.
+    # `root` times its transpose is the covariance matrix of the features that vary.
     root = root[varies][:, counts] / scale[varies, None]
-    if not are_alike:  # Otherwise its columns are orthogonal already.
+    # If all features share one scale, the columns of `root` are orthogonal already.
+    if not are_alike:
         root = np.multiply(*np.linalg.svd(root, full_matrices=False)[:2])
     root = root[:, root.any(0)]
     axes = np.zeros((root.shape[1], len(scale)))

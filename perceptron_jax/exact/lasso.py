@@ -12,7 +12,12 @@ _GROWTH = 32
 def lasso_step(
     objective: Objective, weights: np.ndarray, gradient: np.ndarray, l2: np.ndarray, l1: np.ndarray
 ) -> np.ndarray:
-    """`gradient` includes the smooth penalty. `l2` and `l1` are the strengths for each feature."""
+    """Compute one proximal Newton step from `weights`.
+
+    Only a working set of weights moves: those that are nonzero or unpenalised, and the zero weights
+    whose gradients most exceed their penalty. `gradient` includes the L2 penalty but not the L1.
+    `l2` and `l1` are the penalties' strengths for each feature.
+    """
     step = np.zeros_like(gradient)
     l2, l1 = (np.broadcast_to(penalty, step.shape) for penalty in (l2, l1))
     chosen = (weights != 0) | ((l1 == 0) & (gradient != 0))
@@ -44,7 +49,8 @@ def _minimise(
         crosses = (l1 > 0) & (signs * (w + step) < 0)
         reach = np.divide(-w, step, np.full_like(w, np.inf), where=crosses)
         if crosses.any():
-            # Stopping at the first zero always descends; going further may drop many at once.
+            # Stopping where the first weight reaches zero always lowers the objective. Also try
+            # longer steps, which can set many weights to zero at once, and take the best.
             lengths = [reach.min(), *(t for t in 0.5 ** np.arange(8) if 0 < reach.min() < t)]
             trials = [(np.where(reach <= t, 0, w + t * step), t) for t in lengths]
             w, length = min(trials, key=lambda trial: value(trial[0]))

@@ -8,13 +8,15 @@ from numpy.linalg import norm
 
 from perceptron_jax.exact.objective import Objective, Point
 
-# With more weights than this, softmax's Hessian is approximated as if every row bent alike.
+# With more weights than this, softmax's Hessian is approximated by giving every row the mean
+# curvature.
 _MOST_EXACT = 256
+# How many past steps L-BFGS remembers.
 _MEMORY = 20
 
 
 def damped(hessian: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Add to the diagonal as much as rounding may have taken, so that the matrix is definite."""
+    """Make a Hessian positive definite, by adding a bound on its rounding error to the diagonal."""
     diagonal, eps = np.abs(np.diag(hessian)), float(np.finfo(dtype).eps)
     return hessian + np.diag(64 * eps * (diagonal + 1e-3 * diagonal.max(initial=0)) + 1e-15)
 
@@ -22,13 +24,15 @@ def damped(hessian: np.ndarray, dtype: np.dtype) -> np.ndarray:
 class Newton:
     """Proposes steps, and keeps what it learns of the curvature from one penalty to the next.
 
-    The Hessian is computed anew once the steps since the last one have cost as much as it does.
+    The Hessian is recomputed once the steps taken since the last one have cost as much as computing
+    it does. In between, L-BFGS updates correct it.
     """
 
     def __init__(self, objective: Objective, outputs: int) -> None:
         self._objective, features = objective, len(objective.slabs[0].x)
         self._is_exact = outputs == 1 or outputs * features <= _MOST_EXACT
-        # What a Hessian costs, in steps. On few rows, both cost little but Python's overhead.
+        # Estimate the cost of one Hessian, as a number of steps. It is lower on few rows, where
+        # Python's overhead dominates the cost of both.
         rows = sum(len(slab.weight) for slab in objective.slabs)
         cost = features * outputs**1.5 / (8 if rows > 10_000 else 32)
         self._patience = cost if self._is_exact else outputs
@@ -37,20 +41,21 @@ class Newton:
         self._l2: np.ndarray | None = None
 
     def forget(self) -> bool:
-        """Have the next step start from a new Hessian. Gives whether the last one did not."""
+        """Force a new Hessian at the next step. Returns whether the current one was out of date."""
         was_stale, self._age = self._age > 0, np.inf
         self._pairs.clear()
         return was_stale
 
     def learn(self, before: Point, after: Point) -> None:
         s, y = after.weights - before.weights, after.gradient - before.gradient
-        # A Hessian that foresaw the change, as it always does for squared error, does not age.
+        # If the Hessian predicted the change in the gradient, as it always does for squared error,
+        # it is still accurate. The step then needs no update, and does not count towards its age.
         if not self._is_exact or norm(self._hessian @ s.ravel() - y.ravel()) > 1e-4 * norm(y):
             self._pairs.append((s, y))
             self._age += 1
 
     def step(self, weights: np.ndarray, gradient: np.ndarray, l2: np.ndarray) -> np.ndarray:
-        """`gradient` includes the penalty, whose strength for each feature is `l2`."""
+        """Compute a step. `gradient` includes the penalty, of strength `l2` for each feature."""
         if self._age >= self._patience:
             self._refresh(weights)
         if self._l2 is not l2:
@@ -68,7 +73,8 @@ class Newton:
             step *= bend / np.vdot(y, self._solve(y))
         for (s, y, bend), share in zip(pairs, reversed(shares), strict=True):
             step += (share - np.vdot(y, step) / bend) * s
-        # Softmax ignores what all its outputs share, so that part stays 0.
+        # Adding one vector to every output's weights does not change softmax, so remove that
+        # component from the step.
         return step - step.mean(0) if len(step) > 1 else step
 
     def _refresh(self, weights: np.ndarray) -> None:
@@ -81,13 +87,17 @@ class Newton:
 
     def _inverse(self, l2: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         hessian, outputs, dtype = self._hessian, self._shape[0], self._objective.slabs[0].x.dtype
-        if outputs > 1:  # Any curvature will do along the directions that softmax ignores.
+        # Softmax has no curvature along a shift that all outputs share. Add some, so that the
+        # Hessian can be inverted. The amount does not matter, because `step` removes that shift.
+        if outputs > 1:
             size = np.diag(hessian).reshape(outputs, -1).mean(0)
             hessian = hessian + np.kron(np.full((outputs, outputs), 1 / outputs), np.diag(size))
         hessian = damped(hessian, dtype)
         if self._is_exact:
             inverse = np.linalg.inv(hessian + np.diag(np.tile(l2, outputs)))
             return lambda vector: (inverse @ vector.ravel()).reshape(vector.shape)
-        bends, axes = np.linalg.eigh(hessian)  # Whitening has made the features' part the identity.
+        # The approximate Hessian is [outputs, outputs]. Its other Kronecker factor, over the
+        # features, is the identity because they are whitened.
+        bends, axes = np.linalg.eigh(hessian)
         bends = np.abs(bends)[:, None] + l2
         return lambda vector: axes @ (axes.T @ vector / bends)

@@ -1,4 +1,4 @@
-"""Following the minimum from strong penalties to weak ones, each from the one before."""
+"""Solve for a series of penalties, strongest first, starting each from the previous minimum."""
 
 from typing import NamedTuple
 
@@ -9,8 +9,8 @@ from perceptron_jax.exact.lasso import lasso_step
 from perceptron_jax.exact.newton import Newton
 from perceptron_jax.exact.objective import Objective, Point
 
-# A run has converged when its Newton decrement gᵀH⁻¹g, for each weight, is below the square of
-# this times the objective. No change of the units of features or target alters that.
+# A run has converged when its Newton decrement gᵀH⁻¹g, divided by the number of weights, is at most
+# tolerance² times the objective. This test does not depend on the units of features or target.
 TOLERANCES = {"float32": 1e-5, "float64": 1e-8}
 MOST_ITERATIONS = 1000
 _HALVINGS = 40
@@ -53,7 +53,7 @@ class Path:
         return Solution(self._point, MOST_ITERATIONS, False)
 
     def _iterate(self, l2: np.ndarray, l1: np.ndarray) -> tuple[bool, bool]:
-        """Halve a step until it descends. Gives whether it did, and whether the run converged."""
+        """Halve a step until it lowers the objective. Returns (moved, converged)."""
 
         def value(point: Point) -> float:
             return point.loss + (l2 / 2 * point.weights**2 + l1 * np.abs(point.weights)).sum()
@@ -69,16 +69,19 @@ class Path:
             step = lasso_step(self._objective, old.weights, gradient, l2, l1)
         kink = (l1 * (np.abs(old.weights + step) - np.abs(old.weights))).sum()
         before, decrement = value(old), -slope(old)
-        # An objective that falls towards 0 is known only as well as the one that it fell from.
+        # Near 0, the objective's rounding error is set by the loss at zero weights. So put a floor
+        # under its size, or the test of convergence could never pass.
         size = max(before, 1e5 * self._eps * self._origin.loss)
         converged = abs(decrement) <= self._tolerance**2 * step.size * size
         for length in 0.5 ** np.arange((1 if converged else _HALVINGS) * (decrement > 0)):
             new = self._objective.at(old.weights + length * step)
             gain = before - value(new)
-            # Where rounding hides the gain, the slope still shows it (Hager and Zhang 2005).
+            # If rounding hides the gain, judge the step by its slope (Hager and Zhang 2005).
             is_level = gain >= -16 * self._eps * self._origin.loss and slope(new) <= 0.8 * decrement
             if is_level or gain >= 1e-4 * length * decrement:
-                if self._newton and not converged:  # So short a step would teach it only rounding.
+                # The step that converges is so short that its change in gradient is mostly
+                # rounding, so it is not used to update the curvature.
+                if self._newton and not converged:
                     self._newton.learn(old, new)
                 self._point = new
                 return True, converged

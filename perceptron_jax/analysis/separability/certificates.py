@@ -53,7 +53,10 @@ def rounded(z: Integers) -> Floats:
 
 
 def balances(z: Integers) -> bool:
-    """Whether these rows, none of them spare, provably balance."""
+    """Whether these rows provably balance: some λ ≥ 0 with Σλ = 1 has Σ λ·z = 0.
+
+    Pass a minimal set of rows. The proof may fail if the set has rows that are not needed.
+    """
     z = z[:, np.any(z != 0, axis=0)]
     return _balances_by_error_bound(z) or _balances_by_elimination(z)
 
@@ -62,7 +65,8 @@ def without_collinearity(z: Integers) -> Integers:
     """Replaces each column that others nearly determine by its exact residual, dropping zeros.
 
     A column computed as a + b differs from the true sum by rounding noise, which a solver cannot
-    see and a proof cannot ignore. Subtracting other columns keeps the verdict and exposes it.
+    see and a proof cannot ignore. Subtracting the other columns leaves only that noise, where the
+    solver can see it, and does not change whether the rows are separable.
     """
     kept = _independent_columns(rounded(z), tolerance=1e-6)
     residuals = _residuals(z, kept)
@@ -86,7 +90,8 @@ def _balances_by_error_bound(z: Integers) -> bool:
     except np.linalg.LinAlgError:
         return False
     identity, shares = np.eye(count), r[:, -1]
-    # Covers, twice over, the rounding of the integers into `a` and of the products below.
+    # `slack` is twice a bound on the rounding error from converting the integers to `a`, and from
+    # the matrix products below.
     slack = (count + 4) * _EPS * (np.abs(a) + _TINY / _EPS)
     alpha = (np.abs(identity - r @ a) + np.abs(r) @ slack).sum(axis=1).max()
     residual = np.abs(identity[-1] - a @ shares) + slack @ np.abs(shares)
@@ -112,7 +117,8 @@ def _balances_by_elimination(z: Integers) -> bool:
         rest[:] = (rest * row[0] - np.outer(rest[:, 0], row)) // previous
         rest[rank] = row
         rank, previous = rank + 1, row[0]
-    # The last column now holds λ times the last pivot, above what must be zeros.
+    # The last column now holds λ times the last pivot in its first `rank` rows. The system has a
+    # solution only if the entries below them are zero.
     return not any(table[rank:, -1]) and all(table[:rank, -1] * previous >= 0)
 
 
@@ -135,9 +141,10 @@ def _independent_columns(matrix: Floats, tolerance: float) -> list[int]:
 
 
 def _residuals(z: Integers, kept: list[int]) -> list[Integers]:
-    """For each other column, a multiple of what is left after fitting it to the kept ones.
+    """For each column outside `kept`, a multiple of its residual after a fit to the kept columns.
 
-    The fit is a guess in floating point. The subtraction is exact, so a zero is a proof.
+    The coefficients are estimated in floating point, but the subtraction is exact. A residual of
+    zero therefore proves that the column depends linearly on the kept ones.
     """
     others = [column for column in range(z.shape[1]) if column not in kept]
     if not others:

@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 from perceptron_jax.analysis.separability.linear_program import Budget
 from perceptron_jax.analysis.separability.plane_search import Problem, Verdict, search
 
-WORK = 400_000_000  # a few tenths of a second; see `Budget`
+# The work allowed for one decision, in the units of `Budget`: a few tenths of a second.
+WORK = 400_000_000
 
 
 class FoldVerdicts(NamedTuple):
@@ -46,12 +47,12 @@ def decide_folds(
 ) -> FoldVerdicts:
     """Decides each class against the rest on all rows, then each fold, within one budget.
 
-    Most folds need no search: a plane for all rows serves any of them, and a witness serves every
-    fold that contains it.
+    Most folds need no search. A plane that separates all rows separates every fold, and a witness
+    (a few rows that no plane separates) settles every fold that contains those rows.
 
     Args:
-        x: from a fold's number to the features of *all* rows, with gaps filled as that fold fills
-            them. It is called with None for the verdict on the whole.
+        x: a function from a fold's number to the features of *all* rows, with missing values filled
+            as that fold fills them. It is called with None for the verdict on all rows.
         labels: class numbers from 0, of shape [rows].
         n_classes: how many classes there are.
         train_rows: the indices of each fold's training rows.
@@ -67,7 +68,8 @@ def decide_folds(
     whole = {k: search(problem(table, k, everything), budget) for k in positives}
     budget.left += reserve
 
-    # Each witness is kept with its features, since another fold may fill them differently.
+    # Keep each witness with its feature values. Another fold may fill missing values differently,
+    # and the witness holds there only if its values are the same.
     witnesses = [(v.witness, table[v.witness]) for v in whole.values() if v.witness is not None]
     likeliest_first = sorted(positives, key=lambda k: whole[k].separable is not False)
 

@@ -25,7 +25,7 @@ class Undecided(Exception):
 
 @dataclass
 class Budget:
-    """Work left, counted and never timed, so that a verdict does not depend on the machine's load.
+    """The work that is left. It is counted, not timed, so that verdicts do not depend on load.
 
     The unit is one entry of a matrix read once: about a nanosecond.
     """
@@ -55,7 +55,8 @@ class MarginProgram:
     """
 
     def __init__(self, columns: int, budget: Budget) -> None:
-        import highspy  # imports in a small fraction of the time that scipy.optimize takes
+        # HiGHS is called directly because it imports far faster than scipy.optimize.
+        import highspy
 
         self._budget = budget
         self._entries = 0
@@ -68,7 +69,7 @@ class MarginProgram:
         self._solver.changeColCost(columns, -1.0)
 
     def add(self, z: Floats) -> None:
-        """Adds rows, each scaled to a largest entry of 1 so that an outlier drowns no other."""
+        """Adds rows, each scaled to a largest entry of 1 so that an outlier cannot dominate."""
         sizes = np.abs(z).max(axis=1, keepdims=True, initial=0.0)
         matrix = np.column_stack([z / np.where(sizes > 0, sizes, 1.0), -np.ones(len(z))])
         rows, columns = np.nonzero(matrix)
@@ -85,7 +86,7 @@ class MarginProgram:
         )
 
     def remove(self, row: int) -> None:
-        """Lifts one row's constraint. The other rows keep their numbers."""
+        """Lifts one row's constraint. The row stays in the program, so no row is renumbered."""
         self._solver.changeRowBounds(row, -np.inf, np.inf)
 
     def solve(self) -> Solution:

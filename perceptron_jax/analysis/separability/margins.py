@@ -69,8 +69,8 @@ def max_margin(x: ArrayLike, y: ArrayLike, *, bias: bool = True) -> WidestPlane 
     corners = lowest_corner(z.mean(axis=0))[None]
     shares: Floats = np.ones(1)
     while (work_left := work_left - 200_000 - z.size - 10 * len(corners) * corners.size) >= 0:
-        # The nearest point so far is w / ‖w‖². Solving for w keeps the digits that the sum
-        # shares @ corners would cancel when the margin is small.
+        # The nearest point so far is w / ‖w‖². Solve for w directly, because computing that point
+        # as shares @ corners would lose digits to cancellation when the margin is small.
         w, _, rank, _ = np.linalg.lstsq(corners, np.ones(len(corners)))
         if rank < len(corners):  # the corners surround the origin
             return None

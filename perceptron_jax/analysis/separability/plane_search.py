@@ -67,7 +67,8 @@ class Problem(NamedTuple):
 class _Frame:
     """Coordinates in which the solver's tolerances mean the same for every feature.
 
-    Medians resist outliers, and leave a sparse column sparse.
+    Each feature is centred on its median and divided by the median of its nonzero deviations.
+    Medians are used because they resist outliers and leave a sparse column sparse.
     """
 
     def __init__(self, problem: Problem, sample: Indices) -> None:
@@ -77,7 +78,9 @@ class _Frame:
         distances = np.sort(np.abs(x - self._centre), axis=0)
         middle = len(x) - 1 - np.count_nonzero(distances, axis=0) // 2
         scale = distances[middle, np.arange(x.shape[1])]
-        flat = np.flatnonzero(scale == 0)  # in the sample, though perhaps not beyond it
+        # A feature that is constant in the sample may vary elsewhere, so scale it by its largest
+        # deviation over all the rows.
+        flat = np.flatnonzero(scale == 0)
         for block in problem.blocks(problem.rows) if len(flat) else []:
             beyond = np.abs(problem.x[block][:, flat] - self._centre[flat]).max(axis=0)
             scale[flat] = np.maximum(scale[flat], beyond)
@@ -96,7 +99,8 @@ class _Frame:
         return weights, float(solution[-1] - weights @ self._centre)
 
 
-@np.errstate(all="ignore")  # an overflow fails the proof, and so ends undecided
+# An overflow needs no warning: it makes the proof fail, and the verdict is then undecided.
+@np.errstate(all="ignore")
 def search(problem: Problem, budget: Budget) -> Verdict:
     """Decides one problem by row generation, or gives up when the budget is spent."""
     try:
@@ -129,14 +133,17 @@ def _search(problem: Problem, budget: Budget) -> Verdict:
             break
         plane = frame.plane(solution.weights)
         added = np.setdiff1d(_worst_mistakes(problem, plane, budget), working)
-    # A margin above zero may still be only the solver's tolerance.
+    # A margin just above zero may be an artefact of the solver's tolerance, so verify the plane.
     if solution.margin > _ZERO_MARGIN and problem.is_separated_by(*plane):
         return Verdict(True, *plane)
     return Verdict(False, witness=_witness(problem, working[solution.support], working, budget))
 
 
 def _worst_mistakes(problem: Problem, plane: tuple[Floats, float], budget: Budget) -> Indices:
-    """A few rows on the wrong side, from a thin sample if it has enough."""
+    """Find a few of the rows that the plane gets most wrong.
+
+    Every 256th row is tried first, then every 16th, and all rows only if those have few mistakes.
+    """
     features = problem.x.shape[1]
     wanted = features + 8
     for stride in (256, 16, 1):
@@ -152,10 +159,11 @@ def _worst_mistakes(problem: Problem, plane: tuple[Floats, float], budget: Budge
 
 
 def _witness(problem: Problem, support: Indices, working: Indices, budget: Budget) -> Indices:
-    """Rows that provably balance: the solver's `support`, or else sturdier ones among more rows.
+    """Find rows that provably balance, and so prove that no plane separates the classes.
 
-    A proof fails when it rests on a coincidence that rounding broke: a column that is nearly a
-    sum of others, or three points that are in line only in decimal.
+    The solver's `support` is tried first. Its proof fails if it rests on a coincidence that
+    rounding broke: a column that is nearly a sum of others, or three points that are in line only
+    in decimal. The search is then repeated on more rows, with such near-dependence removed.
     """
     x, y, _ = problem
     budget.spend(1000 * len(support) * x.shape[1])

@@ -1,4 +1,4 @@
-"""Walking a traced function one primitive at a time, which is how a transformation is written.
+"""Helpers for interpreting a jaxpr one primitive at a time, for `vmap_last` and `streamline`.
 
 JAX's tutorial "Writing custom Jaxpr interpreters" explains the pattern.
 """
@@ -17,7 +17,8 @@ ELEMENTWISE = frozenset(
     integer_pow is_finite le log log1p logistic lt max min mul ne neg not one_minus_square or
     pow rsqrt select_n sign sin sqrt square stop_gradient sub tanh xor""".split()  # noqa: SIM905
 )
-# Primitives that only call another jaxpr. Opening a custom one loses its own derivative.
+# Primitives that only call another jaxpr. Stepping into a custom_jvp or custom_vjp call discards
+# its derivative rule, so code that will be differentiated steps into `PLAIN_CALLS` only.
 PLAIN_CALLS = ("jit",)
 ALL_CALLS = ("jit", "custom_jvp_call", "custom_vjp_call")
 
@@ -32,9 +33,11 @@ def evaluate(
     """Run a closed jaxpr on values of any kind.
 
     Args:
-        rule: gives an equation's results from its operands.
-        constant: makes a value of a literal, or of an array that the function closed over.
-        opened: the calls to step into, which `rule` then never sees.
+        program: the closed jaxpr.
+        inputs: a value for each of its inputs.
+        rule: computes an equation's results from the equation and its operands.
+        constant: converts a literal, or an array that the function closed over, to a value.
+        opened: the names of the call primitives to step into. `rule` never sees these calls.
     """
     jaxpr = program.jaxpr
     known = dict(zip(jaxpr.constvars, map(constant, program.consts), strict=True))
@@ -64,15 +67,19 @@ def calls_python(jaxpr: core.Jaxpr) -> bool:
 
 
 def is_ordinary(equation: Any) -> bool:
-    """Whether an equation is one that a rule may be sure of: on plain numbers, none empty."""
+    """Whether all of an equation's inputs and outputs are non-empty arrays with NumPy dtypes.
+
+    The rewriting rules handle only such equations, and not, for example, those on PRNG keys.
+    """
     avals = [var.aval for var in (*equation.invars, *equation.outvars)]
     return all(isinstance(getattr(a, "dtype", None), np.dtype) and a.size for a in avals)
 
 
 def is_precise(equation: Any) -> bool:
-    """Whether it may be rearranged: all in float32 or all in float64, by no named algorithm.
+    """Whether an equation's arithmetic may be reordered with no effect beyond rounding.
 
-    Integers, narrower floats and mixed precision would wrap or round differently.
+    Its arrays must be all float32 or all float64, and its `precision` must not name a particular
+    algorithm. Integers, narrower floats and mixed precision would wrap or round differently.
     """
     dtypes = {var.aval.dtype for var in (*equation.invars, *equation.outvars)}
     is_one_wide_type = dtypes in ({np.dtype("float32")}, {np.dtype("float64")})
@@ -80,7 +87,7 @@ def is_precise(equation: Any) -> bool:
 
 
 def bind(equation: Any, *arrays: Any, **changes: Any) -> list[Array]:
-    """The equation's primitive on these arrays, with any changes to its parameters."""
+    """Apply the equation's primitive to `arrays`, with `changes` overriding its parameters."""
     primitive = equation.primitive
     results = primitive.bind(*arrays, **primitive.get_bind_params(equation.params | changes))
     return results if primitive.multiple_results else [results]

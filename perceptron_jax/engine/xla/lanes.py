@@ -19,16 +19,17 @@ from jax import Array, lax
 from perceptron_jax.engine.xla import jaxprs
 from perceptron_jax.engine.xla.products import Value, layer_product, product, total, transpose
 
-# These name the axes that they act on, so one more axis at the end changes nothing.
+# These reductions list their axes by number, so an extra last axis needs no change to them.
 _BY_AXIS = frozenset({"reduce_and", "reduce_max", "reduce_min", "reduce_or", "reduce_sum"})
 
 
 def vmap_last(function: Callable[..., Any], differentiable: bool = False) -> Callable[..., Any]:
     """Map `function` over the last axis of every array in its arguments.
 
-    That axis broadcasts: an array whose last axis has length 1 is shared, and so is a result
-    that depends on shared arrays alone. Set `differentiable` if a gradient will be taken of
-    the mapped function, as it is over a batch, and not only inside it.
+    An array whose last axis has length 1 is shared by all positions along the mapped axis. A result
+    that depends only on shared arrays also has a last axis of length 1. Set `differentiable` if the
+    mapped function will itself be differentiated, as a loss mapped over a batch is. Gradients that
+    are taken inside `function` do not need it.
     """
 
     def mapped(*args: Any) -> Any:
@@ -65,9 +66,11 @@ def vmap_rows(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _plain_vmap_last(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-    """`vmap_last` by `jax.vmap` alone, which knows when a callback's branch is not to be run.
+    """Do what `vmap_last` does with a single `jax.vmap`, for a function that calls back to Python.
 
-    `equinox.error_if` relies on that. Mapped a primitive at a time, its check would always fire.
+    `jax.vmap` knows when the branch that holds a callback must not run, and `equinox.error_if`
+    relies on that. If the function were mapped one primitive at a time, the check would always
+    fire.
     """
     leaves, structure = jax.tree.flatten(args)
     axes = [-1 if leaf.shape[-1] > 1 else None for leaf in leaves]
@@ -137,7 +140,7 @@ def _apply(equation: Any, inputs: list[Value], differentiable: bool) -> list[Arr
 
 
 def _broadcast(value: Value, shape: tuple[int, ...]) -> Array:
-    """An operand of an elementwise primitive, which is a scalar or has the result's rank."""
+    """Broadcast an elementwise operand, a scalar or an array of the result's rank, to `shape`."""
     rank = jnp.ndim(value.array) - value.mapped
     dimensions = [*range(rank), len(shape) - 1] if value.mapped else range(rank)
     return lax.broadcast_in_dim(value.array, shape, dimensions)

@@ -1,7 +1,10 @@
 """Sums and matrix products in the forms that XLA runs fastest.
 
-A true product pays where the lanes form one wide matrix. A thin one is cheaper as
-multiplications and a sum, which fuse with their neighbours.
+A product can be computed in two ways. A true matrix product (`lax.dot_general`) is faster for wide
+matrices. For thin ones, elementwise multiplications followed by a sum are faster, because XLA fuses
+them with the neighbouring operations.
+
+The "lanes" are the positions along the axis that `vmap_last` maps, such as runs or a batch's rows.
 """
 
 import functools
@@ -13,11 +16,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-# The most terms of a sum that LLVM unrolls, and how many it unrolls with room to spare.
+# `UNROLLED` is the longest sum that LLVM unrolls. `total` splits a longer sum into stages of
+# `_STAGE` terms, which is safely below that limit.
 UNROLLED, _STAGE = 16, 8
-# A contraction no longer than this is never worth a true product.
+# A product that sums this many terms or fewer is always done as multiplications and a sum.
 _SHORT = 4
-# Nor, inside a small step, is one with fewer rows or terms than this.
+# `product` also avoids a true matrix product if the operand that all lanes share has fewer rows
+# than this, or if fewer terms than this are summed.
 _WIDE = 16
 
 
@@ -25,8 +30,10 @@ class Value(NamedTuple):
     """An array during `vmap_last`.
 
     Attributes:
-        mapped: its last axis runs over the lanes.
-        learned: it depends on what the function closes over, as activations do on weights.
+        array: the array itself.
+        mapped: whether its last axis runs over the lanes. If not, all lanes share it.
+        learned: whether it depends on an array that the function closes over, as a hidden layer's
+            activations depend on the weights.
     """
 
     array: Any
@@ -38,18 +45,22 @@ def product(left: Value, right: Value, dimensions: Any, precision: Any) -> Array
     """`lax.dot_general` with the lanes last."""
     shared = right if left.mapped else left
     length = _length(left, dimensions)
-    # In a loop that XLA compiles whole, a true product is a plain nest of loops. It pays only
-    # where it is large enough to keep its loop from being compiled so.
+    # When XLA compiles a loop as one kernel, a true matrix product inside it becomes plain nested
+    # loops, with no gain in speed. So use one only if it is too large for such a kernel.
     if shared.mapped or length <= _SHORT or min(jnp.size(shared.array) // length, length) < _WIDE:
         return total(*_terms(left, right, dimensions))
     return _wide(left, right, dimensions, precision)
 
 
 def layer_product(left: Value, right: Value, dimensions: Any, precision: Any) -> Array:
-    """`product` over a batch. Above the first layer, the gradient keeps the batch last too."""
+    """The version of `product` for a function that is mapped over a batch and differentiated.
+
+    Layers above the first use `_upper_layer`, whose gradient also keeps the batch axis last.
+    """
     (left_axes, right_axes), batched = dimensions
     if left.mapped and left.array.shape[:-2] == (1,) and left_axes == (1,) and not batched[0]:
-        # A module that was written for batches is given a batch of one.
+        # A module that expects batches is called on a batch of one row. Drop that axis for the
+        # product, and restore it afterwards.
         row = left._replace(array=lax.squeeze(left.array, (0,)))
         return layer_product(row, right, (((0,), right_axes), batched), precision)[None]
     weights, axes, inputs = (right, right_axes, left) if left.mapped else (left, left_axes, right)
@@ -84,7 +95,7 @@ def total(array: Array, axes: Sequence[int]) -> Array:
 
 
 def transpose(array: Array, order: Any) -> Array:
-    """A reshape if only axes of length 1 move; as a transpose that would cost XLA a copy."""
+    """Transpose an array, by a reshape if only axes of length 1 move, which saves XLA a copy."""
     long_axes = [axis for axis in order if array.shape[axis] > 1]
     if long_axes == sorted(long_axes):
         return lax.reshape(array, [array.shape[axis] for axis in order])
@@ -93,7 +104,10 @@ def transpose(array: Array, order: Any) -> Array:
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def _upper_layer(w: Array, x: Array, precision: Any) -> Array:
-    """w [outputs, inputs] times x [inputs, batch], where neither is shared among runs."""
+    """Multiply w [outputs, inputs] by x [inputs, batch], for a layer above the first.
+
+    Unlike the first layer's input, `x` differs from run to run, and needs a gradient of its own.
+    """
     if len(w) <= 2:
         return total(w[:, :, None] * x[None], (1,))
     return jnp.matmul(w, x, precision=precision)
@@ -106,7 +120,10 @@ def _upper_layer_forward(w: Array, x: Array, precision: Any) -> tuple[Array, tup
 def _upper_layer_backward(
     precision: Any, saved: tuple[Array, Array], grad: Array
 ) -> tuple[Array, Array]:
-    """JAX's own rule gives [batch, inputs] and transposes it, which costs more than the product."""
+    """Compute the gradients of `_upper_layer`, with that of `x` directly as [inputs, batch].
+
+    JAX's own rule computes [batch, inputs] and transposes it, which costs more than the product.
+    """
     w, x = saved
     if len(w) == 1:
         w_grad = (grad[:, None] * x[None]).sum(2)
@@ -121,7 +138,7 @@ _upper_layer.defvjp(_upper_layer_forward, _upper_layer_backward)
 
 
 def _wide(left: Value, right: Value, dimensions: Any, precision: Any) -> Array:
-    """A true product of a shared operand with a mapped one."""
+    """A true matrix product of an operand that all lanes share with a mapped one, lanes last."""
     if right.mapped:
         return lax.dot_general(left.array, right.array, dimensions, precision)
     result = lax.dot_general(right.array, left.array, swapped(dimensions), precision)
@@ -135,7 +152,10 @@ def swapped(dimensions: Any) -> Any:
 
 
 def unswap(result: Array, right: Array, dimensions: Any, trailing: int = 0) -> Array:
-    """The result of a `swapped` product, in the original's order. `trailing` axes stay last."""
+    """Reorder the axes of a `swapped` product's result to match the original product's.
+
+    `right` is the original right operand. The last `trailing` axes stay last.
+    """
     contracted, batched = dimensions
     common, middle, end = len(batched[0]), right.ndim - len(contracted[1]), result.ndim - trailing
     order = (*range(common), *range(middle, end), *range(common, middle), *range(end, result.ndim))
@@ -154,7 +174,7 @@ def _terms(left: Value, right: Value, dimensions: Any) -> tuple[Array, tuple[int
 def terms(
     left: Array, right: Array, dimensions: Any, trailing: int = 0
 ) -> tuple[Array, tuple[int, ...]]:
-    """The terms of `lax.dot_general`, and the axes over which they add up to it.
+    """Return the elementwise terms of `lax.dot_general`, and the axes to sum them over.
 
     The last `trailing` axes of the operands broadcast against each other, and stay last.
     """

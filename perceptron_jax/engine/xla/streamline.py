@@ -1,16 +1,17 @@
 """`streamline`: the same function, in the forms that XLA compiles best for a CPU.
 
-XLA's choices suit large arrays. On the small ones of a training step it makes four poor ones,
-which this transformation takes out of its hands. Results change by rounding alone.
+XLA's choices suit large arrays. On the small arrays of a training step it makes four poor choices,
+which this transformation overrides. Results change only by rounding.
 
-1. It fuses a chain of cheap operations into each reader, even one that reads every element many
-   times. Such a value is computed once, and held in memory.
-2. It divides an array by a scalar element by element. Multiplying by the reciprocal spares two
-   of Adam's three divisions.
-3. It calls a library for every matrix product. A thin one is quicker as multiplications and a
-   sum, and then its whole loop can be compiled as one kernel.
-4. That library transposes a table on every step, to multiply it by a few columns. If the table
-   comes `with_transpose`, that is used.
+1. XLA fuses a chain of cheap operations into every operation that reads its result, and so repeats
+   the chain if an element is read many times. Here such a value is "held": it is computed once and
+   stored in memory.
+2. XLA divides an array by a scalar element by element. Here the array is multiplied by the
+   reciprocal, which saves two of Adam's three divisions.
+3. XLA calls a library for every matrix product. Here a thin product becomes multiplications and a
+   sum, which is quicker and lets the whole loop around it be compiled as one kernel.
+4. That library transposes the table of features on every step, to multiply it by a few columns.
+   Here a transpose that was made in advance is used, if `with_transpose` supplies one.
 """
 
 import dataclasses
@@ -27,17 +28,20 @@ from jax.interpreters import mlir
 
 from perceptron_jax.engine.xla import jaxprs, products
 
-# A chain of this many operations is worth holding, if each element is read twice or more.
+# Hold the result of a chain of at least this many operations, if its elements are read repeatedly.
 _CHAIN = 2
-# A join or a staged sum of this many numbers vectorises only apart from the chain before it.
+# Hold an input of this many numbers or more before a concatenation or a stage of a long sum (see
+# `products.total`). These vectorise only if they are not fused with the operations before them.
 _LARGE = 2048
-# A product is thin if one of its three sizes is no more than this, or if it has few terms.
+# A product is "thin" if its rows, columns or summed length number at most `_THIN`, or if it takes
+# at most `_FEW_TERMS` multiplications.
 _THIN, _FEW_TERMS = 4, 8192
-# Against this many columns, transposing a table is a small part of the product.
+# When a table is multiplied by at least this many columns, transposing it is a small part of the
+# cost, so a transpose made in advance is not used.
 _FEW_COLUMNS = 48
-# An operand of up to this many numbers stays in the cache between readings.
+# An operand of up to this many numbers stays in the CPU's cache from one read to the next.
 _CACHED = 2**18
-# XLA itself never computes these twice.
+# XLA never repeats these costly operations when it fuses, so their results need not be held.
 _COSTLY = frozenset({"div", "exp", "log", "log1p", "logistic", "rsqrt", "sqrt", "tanh"})
 _VIEWS = frozenset({"broadcast_in_dim", "reshape", "squeeze", "transpose"})
 # Loops and branches, with the parameter that holds their bodies.
@@ -46,12 +50,15 @@ _BODIES = {"while": "body_jaxpr", "scan": "jaxpr", "cond": "branches"}
 
 @dataclasses.dataclass
 class _Value:
-    """An array, and what XLA will make of it.
+    """An array, with what is known about how XLA will compute it.
 
     Attributes:
-        cost: how many operations a reader repeats to get one element.
-        equation: the view that it is of `source`, if it is one.
-        twin: of a table or its transpose, a copy in which each column lies together in memory.
+        array: the array itself.
+        cost: how many fused operations each reader would repeat to get one element.
+        equation: the broadcast, reshape, squeeze or transpose that made it, if one did.
+        source: the operand of `equation`.
+        twin: if it is a table from `with_transpose`, or a view of one, the copy of that table in
+            which each column is contiguous in memory.
     """
 
     array: Any
@@ -70,12 +77,18 @@ mlir.register_lowering(_with_transpose, lambda context, table, transposed: [tabl
 
 
 def with_transpose(table: Array, transposed: Array) -> Array:
-    """`table`, whose transpose was made ahead of the loop that reads it. It is not square."""
+    """Return `table`, and tell `streamline` that `transposed` is a ready-made transpose of it.
+
+    The table must not be square, because its two axes are told apart by their lengths.
+    """
     return _with_transpose.bind(table, transposed)
 
 
 def streamline(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Apply it last: what it returns is not meant to be differentiated or mapped."""
+    """Rewrite `function` as the module's docstring describes.
+
+    Apply this transformation last. Its result is not meant to be differentiated or mapped.
+    """
 
     def streamlined(*args: Any) -> Any:
         program, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
@@ -109,7 +122,8 @@ def _apply(equation: Any, operands: list[_Value]) -> list[_Value]:
                 _hold(value)
     bodies = {key: _rewritten(equation.params[key])} if (key := _BODIES.get(name)) else {}
     results = jaxprs.bind(equation, *(value.array for value in operands), **bodies)
-    # XLA fuses a gather too, and then fetches the rows anew for each reader.
+    # XLA also fuses a gather into each of its readers, and so fetches the rows repeatedly. Give it
+    # the cost of a chain, so that it is held if it is reread.
     return [_Value(array, _CHAIN if name == "gather" else 0) for array in results]
 
 
@@ -140,11 +154,13 @@ def _product(equation: Any, left: _Value, right: _Value) -> Array:
     is_contiguous = _ends_in(left, summed[0]) and _ends_in(right, summed[1])
     is_long = columns * length > _CACHED and right.twin is None
     if is_contiguous and is_long and count == 1 and 1 < rows <= min(products.UNROLLED, columns):
-        # With the table first, the library fetches each of its rows once, and copies none.
+        # Swap the operands so that the large one, the table, comes first. The library then reads
+        # each of its rows once and copies none.
         turned = {"dimension_numbers": products.swapped(dimensions)}
         _hold(result := _Value(jaxprs.bind(equation, right.array, left.array, **turned)[0]))
         return products.unswap(result.array, right.array, dimensions)
-    # LLVM vectorises a sum along memory, or a short one across it. Any other is done in stages.
+    # LLVM vectorises a sum over a contiguous axis, or a short sum over any axis. Other sums must be
+    # done in stages, so they replace the product only if an operand is a vector.
     if is_contiguous or length <= products.UNROLLED:
         is_thin = min(rows, columns, length) <= _THIN or rows * columns * length <= _FEW_TERMS
     else:
@@ -161,7 +177,7 @@ def _product(equation: Any, left: _Value, right: _Value) -> Array:
 
 
 def _by_columns(value: _Value, axes: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
-    """An operand and its summed axes; its twin, if it is a table that is summed along each row."""
+    """Return an operand and its summed axes, using its `twin` if the sum runs along its rows."""
     if value.twin is None or value.array.ndim != 2 or len(axes) != 1:
         return value.array, axes
     is_along_rows = value.array.shape[axes[0]] == len(value.twin)
@@ -169,7 +185,7 @@ def _by_columns(value: _Value, axes: tuple[int, ...]) -> tuple[Array, tuple[int,
 
 
 def _ends_in(value: _Value, axes: tuple[int, ...]) -> bool:
-    """Whether neighbours in memory lie along one of these axes."""
+    """Whether the axis that is contiguous in memory is one of `axes`."""
     shape = value.array.shape
     order = value.equation.params["permutation"] if value.is_a("transpose") else range(len(shape))
     long_axes = [axis for axis, size in enumerate(shape) if size > 1]
@@ -183,7 +199,8 @@ def _hold_if_reread(value: _Value, reads: int) -> None:
 
 
 def _hold(value: _Value) -> None:
-    # Not `lax.optimization_barrier`, which jax 0.10 removes before it fuses.
+    # Make XLA store the value, by passing it through a call that may not be inlined.
+    # `lax.optimization_barrier` would not do, because jax 0.10 removes it before fusing.
     with set_xla_metadata(inlineable="false"):
         value.array = _identity(value.array)
     value.cost, value.equation = 0, None
