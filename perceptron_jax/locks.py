@@ -1,4 +1,4 @@
-"""Locks on files, which some file systems lack."""
+"""A lock between processes that also copes with file systems which do not support locking."""
 
 import contextlib
 import errno
@@ -7,18 +7,19 @@ from pathlib import Path
 
 import filelock
 
-# How `flock` fails on a file system without it, such as NFS or Lustre as some clusters mount them.
+# The errors that `flock` gives where it is unsupported, as on some clusters' NFS or Lustre mounts.
 _UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 @contextlib.contextmanager
 def locked(path: Path, seconds: float) -> Iterator[bool]:
-    """Hold a lock that dies with this process. Gives False if the file system has no locks.
+    """Hold a lock that ends with this process. Yields False if the file system has no locks.
 
-    A marker file is no stand-in for one: it would outlive a kill, and bar the next process.
+    There is no fallback to a marker file, because a marker would outlive a killed process and block
+    the next one.
 
     Raises:
-        filelock.Timeout: if another process still holds the lock after so many seconds.
+        filelock.Timeout: if another process still holds the lock after `seconds`.
     """
     with contextlib.ExitStack() as held:
         try:

@@ -18,7 +18,10 @@ _A000609 = (4, 14, 104, 1882)
 
 
 def truth_tables(inputs: int) -> tuple[NDArray, NDArray]:
-    """Every row of ±1 inputs, and [functions, rows] of outputs: bit r of f is f's on row r."""
+    """Return every row of ±1 inputs, and every function's outputs as [functions, rows].
+
+    The output of function number f on row r is bit r of f.
+    """
     rows = np.arange(2**inputs)
     x = 2 * (rows[:, None] >> np.arange(inputs) & 1) - 1
     return x, np.arange(2 ** len(rows))[:, None] >> rows & 1
@@ -76,7 +79,7 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
 
 
 def _counts(numbers: Numbers, config: Config) -> list[int]:
-    """For n from 1: how many separated functions depend on the first n inputs alone."""
+    """For each n from 1, count the separated functions that depend only on the first n inputs."""
     tables = truth_tables(config.inputs)[1][numbers["separated"]]
     rows = np.arange(tables.shape[1])
     return [

@@ -29,7 +29,8 @@ def run(config: Config) -> Numbers:
         for d, counts in zip(config.dimensions, sizes, strict=True)
         for n in counts
     ]
-    # The formula is exact for any one set of points, so one set also gets every labelling.
+    # Cover's count is exact for any one set of points in general position, so also train on every
+    # labelling of a single set.
     d = min(config.dimensions)
     labellings = 2 * (np.arange(4**d)[:, None] >> np.arange(2 * d) & 1) - 1
     groups.append((np.tile(random.normal(size=(2 * d, d)), (4**d, 1, 1)), labellings))
@@ -55,13 +56,19 @@ def run(config: Config) -> Numbers:
 
 
 def _whitened(x: NDArray) -> NDArray:
-    """Uncorrelated features, then rows of length 1: the same labellings, with wider margins."""
+    """Decorrelate the features, and then scale each row to length 1.
+
+    Neither step changes which labellings are separable, but they tend to widen the margins.
+    """
     basis = np.linalg.qr(x).Q
     return basis / np.linalg.norm(basis, axis=-1, keepdims=True)
 
 
 def _pad(x: NDArray, y: NDArray, rows: int, features: int) -> tuple[NDArray, NDArray]:
-    """One shape for every size. Repeated rows and features of zero leave separability as it is."""
+    """Pad tables to a common shape, so that one sweep can train tables of every size.
+
+    The padding is repeated rows and all-zero features, neither of which changes separability.
+    """
     again = np.arange(rows) % x.shape[1]
     return np.pad(x[:, again], [(0, 0), (0, 0), (0, features - x.shape[2])]), y[:, again]
 

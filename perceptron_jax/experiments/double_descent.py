@@ -19,22 +19,23 @@ from perceptron_jax.report.figures.style import method_style
 
 
 def mean_test_error(n: float, d: int, noise_variance: float) -> float:
-    """For n rows of d features, where n and d differ by more than 1."""
+    """The expected test error with n rows and d features, where n and d differ by more than 1."""
     return max(1 - n / d, 0) + noise_variance * (1 + min(n, d) / (abs(n - d) - 1))
 
 
 def variance_of_test_error(n: int, d: int, noise_variance: float) -> float:
-    """Between tables. The tail is so heavy that a sample's own variance is usually too small.
+    """The exact variance of the test error from one random table to another.
 
-    The fitted noise is σ² times a ratio of two χ² variables, and the part of β that the rows do
-    not span has a beta distribution, independently.
+    A formula is used because the error's tail is so heavy that a sample's variance is usually too
+    small. The error has two independent parts. The fitted noise is σ² times a ratio of two χ²
+    variables, and the part of β that the rows do not span has a beta distribution.
     """
     fitted = stats.betaprime.var(min(n, d) / 2, (abs(n - d) + 1) / 2, scale=noise_variance)
     return fitted + (stats.beta.var((d - n) / 2, n / 2) if n < d else 0)
 
 
 def risk(run: Any, noise_variance: Array) -> Array:
-    """The exact error on new rows, ‖w − β‖² + σ², where β is the first axis."""
+    """The exact error on new rows, ‖w − β‖² + σ², where the true weights β are (1, 0, ..., 0)."""
     (w,) = run.params[0]["w"]
     return jnp.square(w.at[0].add(-1)).sum() + noise_variance
 
@@ -43,7 +44,8 @@ def run(config: Config) -> Numbers:
     random = np.random.RandomState(config.data_seed)
     x = random.normal(size=(config.tables, max(config.rows), config.features))
     y = x[..., 0] + config.noise_variance**0.5 * random.normal(size=x.shape[:2])
-    # Rows of zeros change no solution, and give every size one shape and so one compilation.
+    # Zero the unused rows instead of dropping them. That changes no solution, and tables of all
+    # sizes then have one shape and need one compilation.
     kept = np.arange(x.shape[1]) < np.array(config.rows)[:, None, None]
     x, y = np.concatenate(x * kept[..., None]), np.concatenate(y * kept)
     runs = pj.run_sweep(
@@ -59,7 +61,8 @@ def run(config: Config) -> Numbers:
     ).sel(seed=0)
     shortest = np.linalg.pinv(x) @ y[..., None]
     return {
-        "risk": runs.risk.reshape(-1, config.tables),  # [sizes, tables], like the next
+        # `risk` and `train_loss` are [sizes, tables].
+        "risk": runs.risk.reshape(-1, config.tables),
         "train_loss": runs.train_loss.reshape(-1, config.tables) / kept.mean(axis=-1),
         "gap": np.abs(runs.params[0]["w"] - shortest.mT).max(),
     }

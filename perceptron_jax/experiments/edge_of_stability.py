@@ -37,7 +37,7 @@ def run(config: Config) -> Numbers:
     return {
         "rates": runs.axes["learning_rate"],
         "steps": runs.epochs,
-        "sharpness": runs.curves.sharpness,  # [rates, seeds, steps], like the next
+        "sharpness": runs.curves.sharpness,  # `sharpness` and `loss` are [rates, seeds, steps].
         "loss": runs.curves.train_loss,
     }
 
@@ -54,7 +54,8 @@ def check(numbers: Numbers, config: Config) -> Claims:
         claim = f"η = {rate}: its least and greatest over the second half"
         yield claims.close(claim, 1, (share.min(), share.max()), tolerance["edge"])
         claim = f"η = {rate}: median loss in each quarter of training, from the last"
-        quarters = np.array_split(loss, 4, axis=1)[::-1]  # The loss spikes, so no one step will do.
+        # The loss spikes from step to step, so compare medians over quarters of the training.
+        quarters = np.array_split(loss, 4, axis=1)[::-1]
         yield claims.ascending(claim, [np.median(quarter) for quarter in quarters])
 
 

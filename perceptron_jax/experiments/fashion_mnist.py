@@ -18,7 +18,7 @@ from perceptron_jax.data import load, load_like
 from perceptron_jax.experiments.harness import Claims, Config, Numbers, Sheet, claims, shares
 from perceptron_jax.report.figures.style import method_style
 
-# Each model's name, and the published figure that it stands beside.
+# For each model: its label, and the key in `config.published` of the accuracy to compare it with.
 _MODELS = {
     "last": ("last perceptron", "perceptron"),
     "average": ("averaged perceptron", "perceptron"),

@@ -14,7 +14,8 @@ from perceptron_jax.experiments.learners import GATES, LEARNERS, XOR, draw_gate
 from perceptron_jax.report.figures.animation import heading, ring, write_gif
 from perceptron_jax.report.figures.style import styled
 
-# Weights this small beside a start of order 1 are residue, and their line means nothing.
+# Weights start at about 1. If all end below this they have collapsed towards zero, and the position
+# of their line is an accident, so it is not drawn.
 _RESIDUE = 0.05
 
 

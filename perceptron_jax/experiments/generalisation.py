@@ -32,7 +32,11 @@ def hebb_error(rows_per_input: ArrayLike) -> NDArray:
 
 
 def angle(run: Any) -> Array:
-    """To the teacher, over π. No learner favours a direction, so the teacher is the first axis."""
+    """The angle between a run's weights and the teacher's, divided by π.
+
+    No learner favours any direction, so the teacher can be (1, 0, ..., 0) with no loss of
+    generality.
+    """
     (w,) = run.params[0]["w"]
     return jnp.arccos(w[0] / jnp.linalg.norm(w)) / jnp.pi
 

@@ -29,7 +29,10 @@ def gate_tables() -> Numbers:
 
 
 def sweep(tables: Numbers, width: int, trick_start: str, **options: Any) -> dict[str, pj.Runs]:
-    """Every learner on every gate, in three compilations: the gates and the losses are axes."""
+    """Train every learner on every gate, and return the runs by the learner's name.
+
+    The gates and the losses are axes of a sweep, so three compilations are enough.
+    """
     x, y, inseparable = tables["x"], tables["y"], tables["inseparable"][:, None]
     layer, trick_layer = pj.Perceptron(start="random"), pj.Perceptron(start=trick_start)
     trick = pj.run_sweep(
@@ -46,14 +49,14 @@ def label(name: str, width: int) -> str:
 
 
 def style(name: str) -> dict[str, Any]:
-    """The network is the point of the comparison, so it gets a blue of its own and weight."""
+    """A learner's line style. The network gets a thick, light blue line so that it stands out."""
     if name == "network":
         return {"color": "#56B4E9", "linewidth": 2.0, "marker": "D", "markeredgecolor": "black"}
     return method_style(name)
 
 
 def draw_gate(ax: Axes, x: NDArray, y: NDArray, *layers: NDArray, note: str = "") -> None:
-    """A gate's four rows, over the regions of a model with these layers or around a note."""
+    """Draw a gate's four rows, with the decision regions of any `layers` and a central `note`."""
     draw_regions(ax, scorer(*layers) if layers else None, x, y, limits=_VIEW, resolution=60)
     ax.set(xticks=(0, 1), yticks=(0, 1))
     if note:

@@ -84,7 +84,8 @@ def _softmax(config: Config) -> Numbers:
     x, y = _standard(iris.x[:, 2:]), iris.y
     runs = _train(x, y, method="softmax", optimizer="momentum", l2=config.l2, **config.softmax)
     exact = solvers.logistic_regression(x, y, config.l2)
-    # Adding one number to every bias changes nothing. From zero, ours keep a sum of zero.
+    # Adding one number to every bias does not change softmax. Gradient descent from zero keeps the
+    # sum of the biases at zero, so centre the solver's biases to match.
     exact[:, -1] -= exact[:, -1].mean()
     return {"iris_x": x, "iris_y": y, "softmax": _layers(runs), "softmax_exact": exact}
 

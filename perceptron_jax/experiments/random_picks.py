@@ -18,7 +18,8 @@ from perceptron_jax.experiments.harness.shares import error_bars, mean_error
 from perceptron_jax.report.figures.style import series_style
 
 _ORDERS = {"random": "random picks", "shuffle": "full passes, shuffled"}
-_FEWEST_RUNS = 100  # a share of picks is drawn while it rests on at least this many runs
+# The share of wasted picks is plotted only while at least this many runs are unfinished.
+_FEWEST_RUNS = 100
 State = tuple[int, ...]
 
 
@@ -41,9 +42,10 @@ def run(config: Config) -> Numbers:
 
 
 def exact_chain(x: NDArray, y: NDArray, order: str, epochs: int) -> tuple[NDArray, NDArray]:
-    """After 0 to `epochs` epochs: the chance of being unfinished, and the expected updates.
+    """The exact chance of being unfinished, and the expected updates, after 0 to `epochs` epochs.
 
-    It follows every sequence of picks on whole-number rows, and shares no code with the engine.
+    It follows every possible sequence of picks, and needs rows of whole numbers. It shares no code
+    with the training engine, so it is an independent check.
     """
     signed = (y[:, None] * np.column_stack([x, np.ones(len(x))])).astype(int)
     rows = range(len(signed))

@@ -87,5 +87,5 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
 
 
 def _medians(losses: NDArray) -> NDArray:
-    """Over seeds, with a run that overflowed counted as the worst."""
+    """The median loss over the seeds, with a run that overflowed to NaN counted as the worst."""
     return np.median(np.where(np.isnan(losses), np.inf, losses), axis=-1)

@@ -35,12 +35,18 @@ def ridge(x: NDArray, y: NDArray, l2: float) -> NDArray:
 
 
 def lasso(x: NDArray, y: NDArray, l1: float) -> NDArray:
-    """The same under L1. scikit-learn's squared loss is half of ours, and so is its α."""
+    """The minimum of the squared loss under an L1 penalty.
+
+    scikit-learn's squared loss is half of this project's, so the penalty is halved to match.
+    """
     return _layer(Lasso(alpha=l1 / 2, tol=1e-12, max_iter=100_000).fit(x, y))
 
 
 def _row_weights(y: NDArray, l2: float) -> NDArray:
-    """By default scikit-learn minimises ½‖w‖² plus the weighted sum of losses: ours over α."""
+    """Row weights that make scikit-learn's objective equal this project's divided by `l2`.
+
+    By default scikit-learn minimises ½‖w‖² plus the weighted sum of the rows' losses.
+    """
     return np.full(len(y), 1 / (l2 * len(y)))
 
 

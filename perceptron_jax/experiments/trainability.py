@@ -34,7 +34,8 @@ def run(config: Config) -> Numbers:
     return {
         "rates": runs.axes["learning_rate"],
         "scales": runs.axes["init_scale"],
-        "status_code": runs.status_code,  # [rates, scales], like the next two
+        # `status_code`, `loss` and `sharpness` are [rates, scales].
+        "status_code": runs.status_code,
         "loss": runs.train_loss,
         "sharpness": np.where(fitted, runs.sharpness, np.nan),
     }
@@ -74,7 +75,7 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         "limit 2/η. The dashed line is η = 1."
     )
     with sheet.figure(caption, 1, 2, aspect=1.0, sharex=True, sharey=True) as (left, right):
-        # A mesh this fine is kept as an image inside the PDF, where as shapes it would be huge.
+        # Rasterise the meshes, because so many cells as vector shapes would make the PDF huge.
         colours = ListedColormap([STATUS_COLOURS[name] for name in pj.STATUSES])
         ends = {"vmin": -0.5, "vmax": colours.N - 0.5}
         left.pcolormesh(rates, scales, codes.T, cmap=colours, rasterized=True, **ends)

@@ -37,7 +37,8 @@ def run(config: Config) -> Numbers:
         shown = runs.sel(learning_rate=config.rate[name], dataset=XOR)
         numbers |= {
             "epochs": runs.epochs,
-            f"{name}_status": runs.status,  # [rates, gates, seeds], like the next two
+            # The status, loss and accuracy are each [rates, gates, seeds].
+            f"{name}_status": runs.status,
             f"{name}_loss": runs.train_loss,
             f"{name}_accuracy": runs.train_score,
             f"{name}_band": np.quantile(shown.curves.train_loss, (0.05, 0.5, 0.95), axis=0),
@@ -112,7 +113,7 @@ def show(numbers: Numbers, config: Config, sheet: Sheet) -> None:
         f"with every row strictly on its side, at each of {len(rates)} rates. Bands are 95% Wilson "
         "intervals over those seeds."
     )
-    # Three rows are too tall for a slide, so there the last is a figure of its own.
+    # Three rows of panels are too tall for a slide, so on slides the last row is a separate figure.
     is_slide = sheet.style == "slides"
     rows, caption = (2, story) if is_slide else (3, f"{story} Bottom: {sweep}")
     with sheet.figure(caption, rows, 3, aspect=0.86) as axes:
@@ -184,7 +185,7 @@ def _draw_shares(axes: np.ndarray, numbers: Numbers, config: Config) -> None:
         for place, name in enumerate(LEARNERS):
             solved = (numbers[f"{name}_status"][:, gate] == "separated").mean(axis=-1)
             band = 100 * np.array(wilson(solved, config.seeds))
-            # Markers take turns, so that curves which coincide can all be seen.
+            # Stagger the markers along the curves, so that curves which coincide can all be seen.
             marks = {"markevery": (place, len(LEARNERS)), "zorder": 1.5 if name == "network" else 2}
             draw_band(ax, rates, 100 * solved, band, **marks, **learners.style(name))
         ax.set(xscale="log", xlabel="learning rate", ylim=(-6, 106), yticks=(0, 50, 100))

@@ -26,7 +26,11 @@ _ACTIVATIONS = ("tanh", "relu")
 
 @dataclasses.dataclass(frozen=True)
 class TwoSided:
-    """A model of one's own is anything hashable with `init` and `apply`, for one example."""
+    """The network f = Σ relu(wᵢ·x) − Σ relu(uᵢ·x), with `k` units in each sum.
+
+    It is a custom model, which can be any hashable object with an `init` method and an `apply`
+    method for one example.
+    """
 
     k: int
 
@@ -39,7 +43,7 @@ class TwoSided:
 
 
 def chance(k: ArrayLike) -> NDArray:
-    """That descent solves XOR with the two-sided network."""
+    """The probability that descent solves XOR with the network `TwoSided(k)`."""
     return (1 - 2.0 ** (1 - np.asarray(k))) ** 2
 
 
@@ -60,7 +64,8 @@ def check(numbers: Numbers, config: Config) -> Claims:
         measured = numbers[name].mean(axis=1)
         yield claims.ascending(f"{name}: share solved as the width grows", measured)
         for width, share, expected in zip(config.widths, measured, theirs[name], strict=True):
-            # Two samples: the error is that of their difference, plus the reference's rounding.
+            # The reference is a sample too, so use the standard error of the difference between two
+            # shares. The extra 0.005 allows for the reference's rounding.
             pooled = np.average([share, expected], weights=[ours, theirs["seeds"]])
             error = standard_error(pooled, 1 / (1 / ours + 1 / theirs["seeds"]))
             claim = f"{name}, width {width}: share solved, against the reference"

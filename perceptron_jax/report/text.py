@@ -15,11 +15,12 @@ from numpy.typing import ArrayLike, NDArray
 # Control characters, line separators, overrides of the writing direction, and lone surrogates.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?|inf)", re.ASCII)
-# A number and then a word, as in "-5 to 0", with no sign that a call or a reference needs. A
-# spreadsheet cannot read it as a formula.
+# Matches a signed number followed by a word or unit, such as "-5 to 0". It excludes the characters
+# that a function call or a reference to another sheet needs, so such text is safe in a spreadsheet.
 _QUANTITY = re.compile(r"[+-]\d[\d.,]*(?:%|(?![eE][+-]?\d) ?(?:[^\W\d]|[°%–])[\w .,°%/<>–+-]*)")
 
-# An underscore inside a word is no emphasis, so `learning_rate` stays readable in the source.
+# Markdown does not read an underscore inside a word as emphasis, so those are left unescaped, and
+# `learning_rate` stays readable in the source.
 _MARKDOWN_INLINE = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])")
 _MARKDOWN_BLOCK = re.compile(r"^( *\d+(?=[.)](?: |$))| *(?=[-+](?: |$)|[-=]+ *$))")
 _HTML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
@@ -80,7 +81,7 @@ def latex(text: str) -> str:
 
 
 def spreadsheet(text: str) -> str:
-    """`text` behind an apostrophe if a spreadsheet would run it as a formula.
+    """Put an apostrophe before `text` if a spreadsheet would run it as a formula.
 
     Numbers such as `-1`, labels such as `-5 to 0`, and `+` and `-` cannot run and stay as they are.
     """
@@ -116,7 +117,7 @@ def latex_table(header: Sequence[str], rows: Rows) -> str:
 
 
 def html_table(header: Sequence[str], rows: Rows, caption: str) -> str:
-    """A table for a notebook, whose MathJax would take a pair of dollar signs for a formula."""
+    """An HTML table for a notebook. Dollar signs are wrapped so that MathJax ignores them."""
 
     def cells(tag: str, values: Sequence[object]) -> str:
         texts = (
@@ -153,14 +154,16 @@ def _csv_cells(values: NDArray) -> list[str]:
     """The cells of one column. Formatting is the slow part, so each value is formatted once."""
     if values.dtype.kind not in "biuf":
         items = values.tolist()
-        if set(map(type, items)) != {str}:  # 1, 1.0 and True would share a key
+        # Values of mixed types cannot be cached in a dict, where 1, 1.0 and True are one key.
+        if set(map(type, items)) != {str}:
             return list(map(_csv_cell, items))
         formatted = {item: _csv_cell(item) for item in set(items)}
         return [formatted[item] for item in items]
     # Comparing bit patterns keeps -0.0 apart from 0.0.
     patterns, positions = np.unique(values.view(f"u{values.itemsize}"), return_inverse=True)
     distinct = patterns.view(values.dtype)
-    narrow = values.dtype in (np.float16, np.float32)  # a Python float would show spurious digits
+    # Keep narrow floats as NumPy scalars, because a Python float would print spurious digits.
+    narrow = values.dtype in (np.float16, np.float32)
     cells = np.array(list(map(str, distinct if narrow else distinct.tolist())), dtype=object)
     cells[np.isnan(distinct)] = ""
     return cells[positions].tolist()

@@ -1,9 +1,12 @@
-"""The one rule for output: nobody's work is lost, and no two pieces of work are mixed.
+"""Write a command's files without losing anyone's work or mixing two sets of results.
 
-A command replaces only what was made from its own sources and has not been changed since, unless
-it is told to overwrite. It never deletes a file that it did not write. Files gather in a draft
-folder and are then moved into place. The record lists their old and new versions during the move,
-so after a kill at any point every file is still known for what it is.
+Unless it is told to overwrite, a command replaces a file only if that file was made from the same
+sources and has not been changed since. It never deletes a file that it did not write. A hidden file
+in the folder, the "record" (see `record.py`), lists each written file with its hash.
+
+New files are written to a draft folder and then moved into place. During the move the record lists
+both their old and their new versions, so if the process is killed at any point, every file is still
+recognised.
 """
 
 import contextlib
@@ -23,8 +26,8 @@ from perceptron_jax.errors import UsageError, option
 from perceptron_jax.locks import locked
 
 _RECORD, _LOCK = ".perceptron-jax.json", ".perceptron-jax.lock"
-# These commands take a whole folder, which holds the results of one of them at a time. Each has a
-# file that shows a folder to be its own even where the record is gone.
+# Each of these commands owns a whole folder, which can hold the results of only one of them. The
+# file named here identifies a folder as that command's even if the record has been deleted.
 _OWNERS = {"sweep": "summary.json", "reproduce": "claims.csv"}
 _LOCK_SECONDS = 10
 
@@ -41,10 +44,14 @@ class Output:
     """One command's work in the folder `root`. Write through `whole`, `some` or `single`.
 
     Attributes:
-        sources: words that identify what the files are made from. Earlier files may be replaced
-            if they were made from these, or from some of these.
-        inputs: files that are being read, which even `overwrite` does not touch.
-        continues: the sources of earlier results that these extend, and so replace.
+        root: the folder to write to.
+        command: the name of the command that writes, such as "sweep".
+        sources: strings that identify what the files are made from, such as fingerprints of sweeps.
+            An earlier file may be replaced if all of its sources are among these.
+        overwrite: whether to replace files that were made from other sources or have been changed.
+        inputs: files that are being read, which are not replaced even with `overwrite`.
+        continues: the sources of earlier results that this work extends, and may therefore replace.
+        record_name: the name of the record's file in `root`.
     """
 
     root: Path
@@ -57,10 +64,10 @@ class Output:
 
     @contextlib.contextmanager
     def whole(self, names: Sequence[str]) -> Iterator[Workspace]:
-        """Take the folder for a long job, and publish the draft when the block ends.
+        """Lock the folder for a long job, and move the draft into place when the block ends.
 
-        `names` are the files that may be written, which are checked before the job starts. The
-        last of them arrives last, and so marks a complete folder.
+        `names` are the files that may be written, which are checked before the job starts. The last
+        name is moved into place last, so that file's presence shows that the folder is complete.
         """
         unfinished = self.root / ".unfinished"
         space = Workspace(unfinished / "draft", unfinished / "checkpoints")
@@ -91,7 +98,7 @@ class Output:
 
     @contextlib.contextmanager
     def some(self) -> Iterator[Path]:
-        """Give a draft folder, and add its files to those in `root` when the block ends."""
+        """Yield a draft folder, and move its files into `root` when the block ends."""
         with self._draft() as draft:
             yield draft
             with self._locked(_LOCK_SECONDS):
@@ -99,7 +106,11 @@ class Output:
 
     @contextlib.contextmanager
     def single(self, name: str) -> Iterator[Path]:
-        """Likewise for one file. It has a record of its own, so its neighbours need no lock."""
+        """Yield a draft path for one file, and move it to `root / name` when the block ends.
+
+        The file gets a record of its own, so that processes which write other files in the same
+        folder need no lock.
+        """
         alone = dataclasses.replace(self, record_name=f".{name}{_RECORD}")
         alone.check([name])
         with self._draft() as draft:
@@ -107,7 +118,7 @@ class Output:
             alone._publish(draft)
 
     def check(self, names: Sequence[str]) -> list[Entry]:
-        """Raise unless these files may be written. Return the record."""
+        """Raise a `UsageError` unless these files may be written. Return the record's entries."""
         entries = record.read(self.root / self.record_name)
         if self.command in _OWNERS:
             if not any(entry.command in _OWNERS for entry in entries):
@@ -156,7 +167,11 @@ class Output:
         record.write(self.root / self.record_name, [*map(self._carried_on, kept), *new], draft)
 
     def _superseded(self, entries: list[Entry]) -> list[Entry]:
-        """The files to remove: the earlier results, and if overwritten what was drawn from them."""
+        """Choose the earlier files to remove before the new ones are moved in.
+
+        Extending results removes the command's own earlier files. Overwriting a whole folder also
+        removes other files, such as figures, that were made from the same sources.
+        """
         own = [entry for entry in entries if entry.command == self.command]
         if self.continues:
             return own
@@ -166,7 +181,7 @@ class Output:
         return [entry for entry in entries if earlier.intersection(entry.sources)]
 
     def _carried_on(self, entry: Entry) -> Entry:
-        """A figure of results that were extended now belongs to the extended ones."""
+        """Update the sources of a kept file, such as a figure, to the results that extend them."""
         sources = [
             s for old in entry.sources for s in (self.sources if old in self.continues else [old])
         ]
@@ -185,7 +200,10 @@ class Output:
         )
 
     def _check_unfinished(self, mark: Path) -> bool:
-        """Raise if other work is unfinished here. Return whether this work is."""
+        """Raise if the folder holds a different unfinished job. Return whether this job can resume.
+
+        `mark` is the file in which an unfinished job stores its command and sources.
+        """
         words = mark.read_text("utf-8", "replace").split() if mark.is_file() else []
         if words and not (words[0] == self.command and set(words[1:]) <= set(self.sources)):
             if words[0] not in _OWNERS:
@@ -205,7 +223,7 @@ class Output:
             )
 
     def _check_path(self, name: str) -> None:
-        """Refuse what no option makes safe."""
+        """Refuse a path that is unsafe to write even with `overwrite`."""
         path, another = self.root / name, f"Choose another {option('out')}."
         for folder in (self.root / parent for parent in Path(name).parents[:-1]):
             if folder.is_symlink() or (folder.exists() and not folder.is_dir()):
@@ -230,7 +248,7 @@ class Output:
 
     @contextlib.contextmanager
     def _locked(self, seconds: float) -> Iterator[None]:
-        """Be the only writer, where the file system has locks."""
+        """Hold the folder's lock, waiting up to `seconds` for it, if the file system has locks."""
         with contextlib.ExitStack() as held:
             with self._writable():
                 held.enter_context(locked(self.root / _LOCK, seconds))

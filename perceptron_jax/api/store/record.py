@@ -11,10 +11,10 @@ class Entry(NamedTuple):
     """One version of one file.
 
     Attributes:
-        name: its path below the folder, with forward slashes.
-        sha256: of what was written.
-        command: what wrote it.
-        sources: what it was made from, such as the fingerprints of sweeps.
+        name: the file's path relative to the folder, with forward slashes.
+        sha256: the hash of the content that was written.
+        command: the command that wrote the file.
+        sources: what the file was made from, such as the fingerprints of sweeps.
     """
 
     name: str
@@ -24,7 +24,7 @@ class Entry(NamedTuple):
 
 
 def read(path: Path) -> list[Entry]:
-    """A missing or damaged record is empty, so that every file counts as the user's."""
+    """Read a record. A missing or damaged one is empty, so that every file counts as the user's."""
     try:
         return [
             Entry(str(name), str(sha256), str(command), tuple(map(str, sources)))
@@ -36,7 +36,7 @@ def read(path: Path) -> list[Entry]:
 
 
 def write(path: Path, entries: Iterable[Entry], scratch: Path) -> None:
-    """Replace the record in one step, by way of the folder `scratch`."""
+    """Replace the record atomically, by writing it in the folder `scratch` and then renaming it."""
     lines = ",\n".join(json.dumps(entry) for entry in sorted(set(entries)))
     (scratch / path.name).write_text(f"[\n{lines}\n]\n", encoding="utf-8")
     (scratch / path.name).replace(path)

@@ -32,7 +32,8 @@ def animate_line(
 ) -> int:
     """Writes a GIF of the line w·x + b = 0 moving, and returns how many frames it has.
 
-    Updates that change nothing are skipped, and a long run is thinned, least at its start.
+    Updates that change nothing are skipped. A long run is thinned to `max_frames`, with more frames
+    kept from its start than from its end.
 
     Args:
         path: where to write.
@@ -40,12 +41,12 @@ def animate_line(
         y: their class numbers, 0 (or −1) and 1; or their targets, in regression.
         weights: (w₁, w₂, b) at the start and after each update, in the units of `x` and `y`.
         rows: the row that each update looked at, which gets a ring; −1 for none.
-        feature_names: for the axes. Like `class_names`, they are made literal here.
-        class_names: for the legend.
-        regression: draw the line on which the prediction is the mean target, and mark each row
-            by the side of that mean that its target is on.
-        style: one of `STYLES`.
-        max_frames: at least 2.
+        feature_names: labels for the axes. Like `class_names`, they are escaped here.
+        class_names: labels for the legend.
+        regression: whether to draw the line on which the prediction equals the mean target, and to
+            mark each row by whether its target is below that mean.
+        style: "neurips", "icml" or "slides".
+        max_frames: the most frames to write, at least 2.
     """
     x, y, weights = np.asarray(x, float), np.asarray(y), np.asarray(weights, float)
     level = float(y.mean()) if regression else 0.0
@@ -82,8 +83,8 @@ def write_gif(
 ) -> None:
     """Writes a looping GIF. Call it inside `styled`.
 
-    What the figure already holds is drawn once. For each frame, the artists that `draw_frame`
-    adds to its axes are drawn over a copy of that, and removed again.
+    The figure's existing content is drawn once, as a background. For each frame, the artists that
+    `draw_frame` adds to the axes are drawn over a copy of the background, and then removed.
     """
     figure.set_dpi(_DPI)
     canvas: Any = figure.canvas

@@ -15,7 +15,8 @@ Limits = tuple[tuple[float, float], tuple[float, float]]
 
 _BOUNDARY: dict[str, Any] = {"color": "0.2", "linewidth": 0.7}
 _TINT = 0.2  # the share of a class's colour in its region; the rest is white
-_MOST_POINTS = 1500  # beyond this many rows, each class is thinned evenly to about its share
+# With more rows than this, each class is thinned evenly, so that about this many points are drawn.
+_MOST_POINTS = 1500
 
 
 def draw_regions(
@@ -37,7 +38,7 @@ def draw_regions(
             shaded. None draws the rows alone.
         points: the rows, of shape [rows, 2].
         labels: their class numbers from 0. A label of −1 counts as class 0.
-        class_names: names for a legend, which are made literal here.
+        class_names: names for a legend. They are escaped here, so pass them as they are.
         limits: the ranges of the two axes; by default those of the points, with a border.
         resolution: grid points along each axis.
 
@@ -58,7 +59,8 @@ def draw_regions(
     for index in np.unique(labels).tolist():
         members = points[labels == index]
         handles += ax.plot(
-            *members[:: min(stride, len(members) // 20 + 1)].T,  # a rare class stays visible
+            # A rare class is thinned less, so that it stays visible.
+            *members[:: min(stride, len(members) // 20 + 1)].T,
             linestyle="none",
             markersize=size,
             markeredgecolor="white",
@@ -90,7 +92,8 @@ def _shade(ax: Axes, xs: NDArray, ys: NDArray, scores: NDArray) -> None:
     """
     if scores.shape[-1] == 1:
         scores = np.concatenate([np.zeros_like(scores), scores], axis=-1)
-        scores[scores[..., 1] == 0, 0] = -np.finfo(float).tiny  # the step function is 1 at 0
+        # Break a tie in favour of class 1, because a score of exactly 0 predicts that class.
+        scores[scores[..., 1] == 0, 0] = -np.finfo(float).tiny
     finite = np.isfinite(scores).all(axis=-1)
     scores = np.where(finite[..., None], scores, 0.0)
     winners = scores.argmax(axis=-1)

@@ -39,7 +39,7 @@ _TICKS = {"major.width": 0.5, "minor.width": 0.4, "major.size": 2.5, "minor.size
 _SETTINGS: dict[str, Any] = {
     "figure.dpi": 200,
     "pdf.fonttype": 42,  # TrueType: venues reject the default, Type 3
-    "ps.fonttype": 42,  # matplotlib 3.11 reads this one too, or embeds a PDF's font twice
+    "ps.fonttype": 42,  # Unless this is set too, matplotlib 3.11 embeds a PDF's font twice.
     "axes.linewidth": 0.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -77,7 +77,8 @@ METHODS = {
     "mse": ("squared loss", _ORANGE, _DASH_DOT_DOT),
 }
 
-# Even steps of lightness keep these apart in grey. Successes are blue and failures warm or black.
+# The colours differ evenly in lightness, so that they can be told apart in greyscale. Successes are
+# blue, and failures are warm or black.
 STATUS_COLOURS = {
     "diverged": "#080808",
     "separated": "#002C58",
@@ -92,7 +93,10 @@ STATUS_COLOURS = {
 
 
 class StyledFigure(Figure):
-    """A figure that keeps its style whenever it is drawn, since ticks and fonts are set up late."""
+    """A figure that reapplies its style whenever it is drawn or saved.
+
+    matplotlib sets up ticks and fonts only when it draws, which may be after `styled` has ended.
+    """
 
     settings: Mapping[str, Any] = MappingProxyType({})
 
@@ -112,7 +116,8 @@ class StyledFigure(Figure):
 @contextmanager
 def _applied(settings: Mapping[str, Any], reset: bool = False) -> Iterator[None]:
     with matplotlib.style.context(dict(settings), after_reset=reset), warnings.catch_warnings():
-        # A script that the fonts lack is drawn as boxes, with a warning per glyph and draw.
+        # Characters that the fonts lack are drawn as boxes. Silence matplotlib's warning, which it
+        # would repeat for every glyph at every draw.
         warnings.filterwarnings("ignore", r"Glyph \d+ .*missing from|Matplotlib currently does not")
         yield
 
@@ -124,7 +129,7 @@ def styled(
     """A figure as wide as the venue's text, and its axes as an array of shape [rows, cols].
 
     Args:
-        style: one of `STYLES`.
+        style: "neurips", "icml" or "slides".
         rows: rows of panels.
         cols: columns of panels.
         aspect: the height over the width of each panel's share of the figure, labels included.
@@ -152,7 +157,7 @@ def styled(
 def save(figure: Figure, path_without_suffix: str | Path) -> None:
     """Writes a vector PDF and a PNG, with no date in either.
 
-    The layout is solved once and then frozen, where `savefig` would solve it for each format.
+    The layout is solved once and then frozen, because `savefig` would solve it again for each file.
     """
     Path(path_without_suffix).parent.mkdir(parents=True, exist_ok=True)
     with _applied(getattr(figure, "settings", {}), reset=True):
@@ -167,19 +172,19 @@ def save(figure: Figure, path_without_suffix: str | Path) -> None:
 
 
 def pixels(canvas: Any) -> Image.Image:
-    """What has been drawn, without the alpha channel, which would only slow its encoding."""
+    """The canvas as an RGB image. The alpha channel is dropped, as it would only slow encoding."""
     return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
 
 def draw_band(ax: Axes, x: Any, middle: Any, band: Any, **style: Any) -> None:
-    """A line, in a band of its colour from `band[0]` to `band[1]` if they ever differ."""
+    """Draw a line, and shade from `band[0]` to `band[1]` in its colour unless they are equal."""
     ax.plot(x, middle, **style)
     if np.any(band[1] > band[0]):
         ax.fill_between(x, *band, color=style["color"], alpha=0.15, linewidth=0)
 
 
 def draw_range(ax: Axes, x: Any, values: Any, **style: Any) -> None:
-    """The median of [points, runs] as a line, in a band of their whole range."""
+    """Draw the median of `values` [points, runs] over the runs, and shade their whole range."""
     draw_band(ax, x, np.median(values, axis=-1), np.quantile(values, (0, 1), axis=-1), **style)
 
 
@@ -204,7 +209,10 @@ def method_label(method: str, hidden: str = "0") -> str:
 
 
 def series_style(index: int) -> dict[str, Any]:
-    """`color`, `linestyle` and `marker` for any other grouping. The first 168 all differ."""
+    """`color`, `linestyle` and `marker` for series number `index`, when series are not methods.
+
+    The first 168 indices all give different styles.
+    """
     return {**class_style(index), "linestyle": _LINES[index % len(_LINES)]}
 
 
