@@ -1,5 +1,6 @@
 """From the flags of `sweep` to the arguments of `run_sweep`, with defaults that suit the data."""
 
+import inspect
 import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from perceptron_jax import data
 from perceptron_jax.cli import code, shared_flags, sweep_flags
 from perceptron_jax.cli.command import among
+from perceptron_jax.core.batches import count_rows
 from perceptron_jax.core.models import ACTIVATIONS, Perceptron
 from perceptron_jax.errors import UsageError, choose, naming
 from perceptron_jax.sweep.choices import hidden_label, loss_of
@@ -17,7 +19,7 @@ from perceptron_jax.tables import defaults
 Values = dict[str, Any]
 
 _SAME_NAME = (
-    *("epochs", "eval_every", "stop_early", "dtype", "rank_by"),
+    *("epochs", "steps", "eval_every", "stop_early", "dtype", "rank_by"),
     *("scale", "folds", "split", "class_weight", "keep_state", "prune"),
 )
 _NUMBERS = sweep_flags.numeric_axes()
@@ -25,7 +27,12 @@ _NUMBERS = sweep_flags.numeric_axes()
 _HOW = (
     *(*_NUMBERS, "activation", "model", "optimizer", "schedule", "set", "order", "init"),
     *("parametrisation", "layer_rates", "keep_weights", "trace", "prune"),
+    *("objective", "algorithm", "steps"),
 )
+# These flags describe a model, so they cannot stand beside --objective or --algorithm.
+_OF_A_MODEL = ("method", "model", "hidden", "activation", "init", "parametrisation", "layer_rates")
+_USUAL_RATES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
+# The default sweep's curves have so many points, since each costs a pass over the table.
 _DEFAULT_POINTS = 12
 
 
@@ -38,6 +45,10 @@ class Rows(NamedTuple):
     is_table: bool
     is_toy: bool
 
+    @property
+    def is_drawn(self) -> bool:
+        return callable(self.keywords["x"])
+
 
 def read_rows(values: Values) -> Rows:
     tasks = {loss_of(code.resolve(method)).task for method in values["method"]}
@@ -45,6 +56,12 @@ def read_rows(values: Values) -> Rows:
     source = _source(values["data"])
     splits = [name for name in ("validation", "test") if values[f"{name}_data"]]
     others = {name: _source(values[f"{name}_data"]) for name in splits}
+    if callable(source):
+        if not (values["method"] or _own_kind(values)):
+            raise UsageError("Drawn data does not show its task, so give --method.")
+        return Rows({"x": source, **others, "task": values["task"]}, 0, 0, False, False)
+    if _own_kind(values) and not (isinstance(source, str) or hasattr(source, "columns")):
+        return Rows({"x": source, **others}, count_rows(source), 0, False, False)
     if isinstance(source, tuple):
         source = dict(zip(("x", "y"), source, strict=False))
     if isinstance(source, Mapping) and np.ndim(source.get("x", 0)) > 1:
@@ -64,11 +81,13 @@ def settle(values: Values, rows: Rows) -> tuple[Values, dict[str, Any]]:
     is_default = _is_default(values, rows)
     # Someone who gives the weights, or follows them, thinks in the table's own units.
     by_hand = values["trace"] or values["init"] not in (None, "random", "zeros")
+    is_plain = bool(_own_kind(values)) or rows.is_drawn
+    units = "steps" if values["steps"] or (rows.is_drawn and not values["epochs"]) else "epochs"
     values = _filled(
         values,
-        scale="standard" if rows.is_table and not (rows.is_toy or by_hand) else "none",
-        folds=0 if values["trace"] or "validation" in rows.keywords else 5,
-        epochs=max(values["eval_at"], default=0) or None,
+        scale="standard" if rows.is_table and not (rows.is_toy or by_hand or is_plain) else "none",
+        folds=0 if values["trace"] or "validation" in rows.keywords or is_plain else 5,
+        **{units: max(values["eval_at"], default=0) or None},
     )
     if is_default:
         own = _default_sweep(values, rows)
@@ -76,7 +95,8 @@ def settle(values: Values, rows: Rows) -> tuple[Values, dict[str, Any]]:
         if not values["eval_at"]:
             values = _filled(values, eval_every=-(-values["epochs"] // _DEFAULT_POINTS))
     else:
-        values = _filled(values, **_textbook(values, rows, by_hand))
+        usual = _of_own_code(values) if _own_kind(values) else _textbook(values, rows, by_hand)
+        values = _filled(values, **_of_any_grid(values, rows) | usual)
         own = _grid(values)
     found = own | {name: values[name] for name in _SAME_NAME} | rows.keywords
     found |= {name: _named(values[name]) for name in ("metrics", "probes")}
@@ -127,30 +147,54 @@ def _textbook(values: Values, rows: Rows, by_hand: bool) -> Values:
         "hidden": hidden,
         "activation": ("tanh",),
         "optimizer": optimizers,
-        "schedule": ("constant",),
-        "batch_size": (1 if is_traced else 32,),
-        "learning_rate": () if is_exact else (0.003, 0.01, 0.03, 0.1, 0.3, 1.0),
+        "learning_rate": () if is_exact else _USUAL_RATES,
         "init_scale": (1.0,),
-        "order": "shuffle",
-        "keep_weights": "last",
         "parametrisation": "glorot",
         "seeds": 1 if is_exact else 16 if rows.is_toy else 3,
-        "epochs": defaults.textbook_epochs(rows.length),
     }
+
+
+def _of_own_code(values: Values) -> Values:
+    """An objective is descended over six rates. An algorithm is given only what the flags say."""
+    kind = _own_kind(values)
+    if given := [name for name in _OF_A_MODEL if values[name]]:
+        raise UsageError(f"--{given[0]} describes a model, so it cannot stand beside --{kind}.")
+    if kind == "algorithm":
+        return {"seeds": 3, "batch_size": (1,)}
+    return {"seeds": 3, "optimizer": ("sgd",), "learning_rate": _USUAL_RATES}
+
+
+def _of_any_grid(values: Values, rows: Rows) -> Values:
+    has_epochs = not (values["steps"] or rows.is_drawn)
+    return {
+        "schedule": ("constant",),
+        "batch_size": (1 if values["trace"] or rows.is_drawn else 32,),
+        "order": "shuffle",
+        "keep_weights": "last",
+        "epochs": defaults.textbook_epochs(rows.length) if has_epochs else None,
+    }
+
+
+def _own_kind(values: Values) -> str | None:
+    """The flag that stands in place of a model and a method, if one does."""
+    return next((name for name in ("objective", "algorithm") if values[name]), None)
 
 
 def _grid(values: Values) -> dict[str, Any]:
     """A flag with several values becomes an axis."""
     takes_momentum = any(o in ("momentum", "nesterov") or ":" in o for o in values["optimizer"])
-    if values["momentum"] and not takes_momentum:
+    if values["momentum"] and not (takes_momentum or values["algorithm"]):
         raise UsageError("--momentum does nothing here. Add --optimizer=momentum or nesterov.")
     if values["init_scale"] != (1.0,) and values["init"] == "zeros":
         raise UsageError("--init_scale does nothing to a start at zero. Add --init=random.")
     found = {name: _axis(values[name]) for name in _NUMBERS if values[name]}
     if values["momentum"]:  # optax's sgd and rmsprop take a momentum, but the flag is not for them.
         found |= {f"{o}__momentum": None for o in values["optimizer"] if o in ("sgd", "rmsprop")}
-    found |= {name: _axis(_named(values[name])) for name in ("method", "optimizer", "schedule")}
-    found["model"] = _axis(_perceptrons(values) | _named(values["model"]))
+    for name in ("method", "objective", "algorithm", "optimizer", "schedule"):
+        if values[name]:
+            found[name] = _axis(_named(values[name]))
+    if not _own_kind(values):
+        found["model"] = _axis(_perceptrons(values) | _named(values["model"]))
     return found | {"keep": values["keep_weights"], "order": values["order"]}
 
 
@@ -159,10 +203,17 @@ def _filled(values: Values, **usual: Any) -> Values:
 
 
 def _source(text: str) -> Any:
-    """A file, a built-in name, or what the user's code gives."""
+    """A file, a built-in name, what the user's code gives, or a function that draws an example.
+
+    A function that draws is told from one that loads by its needing an argument, the key.
+    """
     source = code.resolve(text)
     with naming(text):
-        return source() if callable(source) else source
+        if not callable(source):
+            return source
+        parameters = inspect.signature(source).parameters.values()
+        takes_key = any(p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters)
+        return source if takes_key else source()
 
 
 def _named(references: tuple[str, ...]) -> dict[str, Any]:

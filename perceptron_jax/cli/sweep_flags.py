@@ -26,7 +26,7 @@ def define_data(flag_values: flags.FlagValues) -> None:
         "xor",
         "a file, FEATURES.npy,LABELS.npy, a folder of IDX files, or and, or, xor, placement, "
         "blobs, moons, circles, spirals, iris, wine, breast_cancer, digits, diabetes; or CODE "
-        "that gives (x, y)",
+        "that gives (x, y), or that takes a key and draws one example",
         flag_values,
     )
 
@@ -100,7 +100,8 @@ def define_validation(flag_values: flags.FlagValues) -> None:
     flags.DEFINE_integer(
         "folds",
         None,
-        "cross-validation folds; 0 trains on every row (default: 5)",
+        "cross-validation folds; 0 trains on every row (default: 5, but 0 for drawn data, an "
+        "objective or an algorithm)",
         lower_bound=0,
         upper_bound=values.LARGEST_INTEGER,
         flag_values=flag_values,
@@ -329,7 +330,7 @@ def define_measuring(flag_values: flags.FlagValues) -> None:
     flags.DEFINE_integer(
         "eval_every",
         None,
-        "epochs between the points of a curve; 0 is the end alone (default: about 50 points)",
+        "epochs or steps between the points of a curve; 0 is the end alone (default: about 50)",
         lower_bound=0,
         upper_bound=values.LARGEST_INTEGER,
         flag_values=flag_values,
@@ -353,8 +354,9 @@ def define_measuring(flag_values: flags.FlagValues) -> None:
         values.NAME,
         "rank_by",
         None,
-        "what chooses the winner: score, loss, or one of --metrics; -NAME minimises (default: "
-        "score; but loss in the default sweep, and for a regression under one loss of your own)",
+        "what chooses the winner: score, loss, a metric or a probe; -NAME minimises (default: "
+        "score; but loss in the default sweep, for an objective, and for a regression under one "
+        "loss of your own)",
         flag_values,
     )
 

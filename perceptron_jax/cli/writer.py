@@ -8,7 +8,7 @@ from typing import Any
 
 from perceptron_jax.api.runs import Runs
 from perceptron_jax.api.store import folder, saving
-from perceptron_jax.cli import flags, machine, trace
+from perceptron_jax.cli import config_file, machine, trace
 from perceptron_jax.report import overview
 from perceptron_jax.report.text import plain_table, terminal
 from perceptron_jax.report.wording import MEANINGS
@@ -27,7 +27,7 @@ class CommandWriter(saving.Writer):
             trace.check_traceable(plan)
         super().__init__(plan, values["style"] if values["figures"] else None)
         self._values, self._hosts, self._trace = values, hosts, ""
-        self.inputs = flags.input_files(values)
+        self.inputs = config_file.input_files(values)
         self.extras = folder.OPTIONAL[: 3 if values["trace"] else 1]
         stem = re.sub(r"\W+", "_", Path(plan.design.name).stem)[:40]
         self.out = values["out"] or Path("results", f"{stem}-{self.fingerprint[:8]}")
@@ -51,7 +51,7 @@ class CommandWriter(saving.Writer):
         print(note, flush=True)
 
     def add(self, draft: Path, runs: Runs) -> dict[str, str]:
-        (draft / "config.flags").write_text(flags.flagfile(self._values), encoding="utf-8")
+        (draft / "config.flags").write_text(config_file.flagfile(self._values), encoding="utf-8")
         if not self._values["trace"]:
             return {}
         table, caption = trace.write_trace(draft, self.plan, runs, self.style)

@@ -10,7 +10,7 @@ import pytest
 from absl import flags
 
 from perceptron_jax import UsageError, cli
-from perceptron_jax.cli.flags import flagfile
+from perceptron_jax.cli.config_file import flagfile
 from perceptron_jax.cli.sweep import COMMAND
 
 
