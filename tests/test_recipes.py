@@ -5,16 +5,33 @@ import re
 import shlex
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
+from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 
 import perceptron_jax as pj
 from perceptron_jax import cli
 
 ROOT = Path(__file__).parent.parent
 PAGE = (ROOT / "docs/recipes.md").read_text(encoding="utf-8")
-COMPARISON, FLAGS, PAPER, DROPOUT, GROKKING, PROBE = re.findall(r"```\w+\n(.*?)```", PAGE, re.S)
+(
+    CONTRASTIVE,
+    TRANSFORMER,
+    RATE_GRADIENT,
+    MARGIN_STEP,
+    MARGIN_FLAGS,
+    MARGIN_COMMANDS,
+    COMPARISON,
+    FLAGS,
+    PAPER,
+    BATCH_NORM,
+    DROPOUT,
+    GROKKING,
+    PROBE,
+) = re.findall(r"```\w+\n(.*?)```", PAGE, re.S)
 
 
 @pytest.fixture(autouse=True)
@@ -29,11 +46,79 @@ def run_python(block):
 
 
 def run_command(block):
-    assert cli.run(shlex.split(block.replace("\\\n", " "))[1:]) == 0
+    for line in block.replace("\\\n", " ").splitlines():
+        assert cli.run(shlex.split(line)[1:]) == 0
 
 
 def is_pdf(path):
     return Path(path).read_bytes().startswith(b"%PDF")
+
+
+def test_a_contrastive_embedding_beats_its_start_and_principal_components():
+    names = run_python(CONTRASTIVE)
+    runs, y = names["runs"], names["y"]
+    rows = np.concatenate([names["seen"], names["unseen"]])
+
+    def accuracy(embedding):
+        neighbour = KNeighborsClassifier(1, metric="cosine").fit(embedding[:1200], y[:1200])
+        return neighbour.score(embedding[1200:], y[1200:])
+
+    assert runs.best["temperature"] == 0.2
+    best = runs.sel(temperature=0.2, seed=0)
+    learned = accuracy(np.maximum(rows @ best.params[0], 0) @ best.params[1])
+    assert best.neighbours == pytest.approx(learned, abs=0.002)
+    assert best.curves.neighbours[0] < 0.75
+    assert learned > 0.92
+    assert learned > accuracy(PCA(8).fit(rows[:1200]).transform(rows))
+
+
+def test_a_transformer_reverses_sequences_that_it_has_not_seen():
+    names = run_python(TRANSFORMER)
+    runs, tokens = names["runs"], names["held_out"]["tokens"]
+    assert runs.steps.tolist() == list(range(0, 101, 10))
+    assert {"train_accuracy", "train_exact"} <= set(runs.curves)
+    np.testing.assert_allclose(runs.curves.val_accuracy[..., 0], 1 / 16, atol=0.03)
+    apply = jax.jit(names["transformer"])
+    for rate in runs.axes["learning_rate"]:
+        run = runs.sel(learning_rate=rate, seed=0)
+        right = np.argmax(np.asarray(apply(run.params, tokens)), -1) == np.fliplr(tokens)
+        assert run.val_accuracy == pytest.approx(right.mean(), abs=0.002)
+        assert run.val_exact == pytest.approx(right.all(1).mean(), abs=0.006)
+    slow, fast = runs.val_exact[:, 0]
+    assert slow < 0.5
+    assert fast > 0.99
+    assert is_pdf("reversal.pdf")
+
+
+def test_the_gradient_through_training_matches_finite_differences_in_numpy():
+    names = run_python(RATE_GRADIENT)
+    x, y = np.c_[names["x"], np.ones(len(names["x"]))], names["y"]
+
+    def final_loss(rate):
+        w = np.zeros(x.shape[1])
+        for _ in range(20):
+            w -= rate * 2 * (x[:300] @ w - y[:300]) @ x[:300] / 300
+        return np.mean((x[300:] @ w - y[300:]) ** 2)
+
+    rates = names["rates"].tolist()
+    slopes = [(final_loss(rate + 1e-6) - final_loss(rate - 1e-6)) / 2e-6 for rate in rates]
+    np.testing.assert_allclose(names["losses"], [final_loss(rate) for rate in rates], rtol=1e-5)
+    np.testing.assert_allclose(names["slopes"], slopes, rtol=1e-3)
+    assert np.sign(slopes).tolist() == [-1, -1, 1]
+
+
+def test_a_margin_halves_the_perceptrons_error_on_fresh_data():
+    Path("configs").symlink_to(ROOT / "configs")
+    assert MARGIN_STEP in Path("configs/recipes/margin.py").read_text(encoding="utf-8")
+    assert Path("configs/recipes/margin.flags").read_text(encoding="utf-8").endswith(MARGIN_FLAGS)
+    run_command(MARGIN_COMMANDS)
+    saved = pj.load("results/margin")
+    runs = saved.sel(algorithm="perceptron")
+    # On Gaussian points, the true error is the angle to the teacher divided by π.
+    errors = np.arccos(runs.params[..., 0] / np.linalg.norm(runs.params, axis=-1)) / np.pi
+    np.testing.assert_allclose(runs.train_error, errors, atol=0.015)
+    np.testing.assert_allclose(errors.mean(1)[[0, -1]], [0.06, 0.03], atol=0.005)
+    assert saved.best["margin"] == 100
 
 
 def test_an_optimizer_comparison_takes_twenty_lines():
@@ -63,6 +148,24 @@ def test_an_optimizer_paper_from_a_flagfile():
     assert (signum.sel(beta=0).train_loss != signum.sel(beta=0.9).train_loss).all()
     assert is_pdf("results/signum/figures/rates.pdf")
     assert "signum" in Path("results/signum/tables/families.tex").read_text(encoding="utf-8")
+
+
+def test_batch_norm_tracks_its_inputs_and_predicts_with_those_statistics():
+    with pytest.warns(pj.SweepWarning, match="Far outside the training range"):
+        names = run_python(BATCH_NORM)
+    x, y, statistics = names["x"], names["y"], names["statistics"]
+    layers = names["runs"].sel(seed=0).params.params
+    hidden = x @ layers["Dense_0"]["kernel"] + layers["Dense_0"]["bias"]
+    standard = (hidden - statistics["mean"]) / np.sqrt(statistics["var"] + 1e-5)
+    np.testing.assert_allclose(standard[:1200].mean(0), 0, atol=0.3)
+    np.testing.assert_allclose(standard[:1200].std(0), 1, atol=0.1)
+
+    normed = standard * layers["BatchNorm_0"]["scale"] + layers["BatchNorm_0"]["bias"]
+    scores = np.maximum(normed, 0) @ layers["Dense_1"]["kernel"] + layers["Dense_1"]["bias"]
+    np.testing.assert_array_equal(names["labels"], scores[1200:].argmax(1))
+    assert (names["labels"] == y[1200:]).mean() > 0.9
+    saved = names["saved"].sel(seed=0).params["state"]["batch_stats"]["BatchNorm_0"]
+    np.testing.assert_array_equal(saved["mean"], statistics["mean"])
 
 
 def test_a_flax_model_with_dropout_predicts_from_its_folder():
