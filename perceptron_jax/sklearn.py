@@ -55,16 +55,27 @@ class SweepClassifier(ClassifierMixin, _SweepEstimator):
     __doc__ = _SweepEstimator.__doc__
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Sweep on `X` as [rows, features] and a label for each row, and keep the winner.
+
+        Examples:
+            >>> from sklearn.datasets import load_wine
+            >>> from perceptron_jax.sklearn import SweepClassifier
+            >>> x, y = load_wine(return_X_y=True)
+            >>> SweepClassifier(network=False).fit(x, y).predict(x[[0, 100, 170]]).tolist()
+            [0, 1, 2]
+        """
         x, y = validate_data(self, X, y, dtype=float, ensure_min_samples=2)
         check_classification_targets(y)
         self.classes_, indices = np.unique(y, return_inverse=True)
         return self._fit(x, indices, "classification")
 
     def predict(self, X: Any) -> np.ndarray:
+        """A label for each row."""
         scores = self._scores(X)
         return self.classes_[self._predictor.decide(scores)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities as [rows, classes], in the order of `classes_`."""
         scores = self._scores(X)
         return self._predictor.probabilities(scores)
 
@@ -73,8 +84,10 @@ class SweepRegressor(RegressorMixin, _SweepEstimator):
     __doc__ = _SweepEstimator.__doc__
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Sweep on `X` as [rows, features] and a number for each row, and keep the winner."""
         x, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
         return self._fit(x, y, "regression")
 
     def predict(self, X: Any) -> np.ndarray:
+        """A number for each row, in the units of `y`."""
         return self._scores(X)[:, 0]

@@ -40,7 +40,7 @@ class Runs(Results):
         >>> runs = pj.run_sweep([[-1.0], [1.0]], [0, 1], learning_rate=[0.1, 1.0], seeds=3)
         >>> list(runs.axes), runs.train_score.shape, runs.curves.train_loss.shape
         (['learning_rate', 'seed'], (2, 3), (2, 3, 51))
-        >>> runs.sel(learning_rate=1.0).predict([[2.0]]).tolist()
+        >>> runs.sel(learning_rate=1.0).predict([[0.5]]).tolist()
         [1]
     """
 
@@ -89,7 +89,16 @@ class Runs(Results):
         return self._predictor.predict_proba(x)
 
     def compare(self, axis: str | Sequence[str], metric: str | None = None) -> "Comparison":
-        """Each value of an axis at its best setting, against the leader, paired by seed."""
+        """Each value of an axis at its best setting, against the leader, paired by seed.
+
+        Args:
+            axis: its name, or several names to compare each combination of their values.
+            metric: the result to show, such as "test_score"; by default the one that ranks the
+                settings. Test rows are only shown, and never choose a setting.
+
+        Returns:
+            A `Comparison`, which prints as a table.
+        """
         from perceptron_jax.report.comparison import compare
 
         return compare(self, [axis] if isinstance(axis, str) else list(axis), metric)
@@ -127,7 +136,14 @@ class Runs(Results):
         figures: bool = True,
         style: str = "neurips",
     ) -> None:
-        """Write a results folder, which `load` and the commands open."""
+        """Write a results folder, which `load` and the commands open.
+
+        Args:
+            folder: where to write it.
+            overwrite: replace other results in that folder.
+            figures: draw the figures too.
+            style: theirs: "neurips", "icml" or "slides".
+        """
         from perceptron_jax.api.store import saving
 
         saving.save(folder, self, overwrite, style if figures else None)
@@ -142,8 +158,12 @@ class Runs(Results):
     ) -> "Runs":
         """The runs of the same call with these totals, without repeating the work done.
 
-        A folder holds no data or code, so runs that were loaded need `x`, `y` and any functions
-        of your own `again`.
+        Args:
+            epochs: how many in all, counting those already trained.
+            seeds: how many in all, or the seeds themselves.
+            steps: in place of `epochs`, for a sweep whose budget was in steps.
+            **again: `x`, `y` and any functions of your own, for runs that were loaded. A folder
+                holds no data or code.
         """
         if not self.is_whole:
             raise UsageError("A selection cannot be extended. Extend the sweep, and then select.")

@@ -42,6 +42,7 @@ class Comparison:
         return text.html_table(self.header, self.rows, self.caption)
 
     def to_markdown(self) -> str:
+        """A Markdown table, with the caption below it."""
         return f"{text.markdown_table(self.header, self.rows)}\n\n{text.markdown(self.caption)}"
 
     def to_latex(self) -> str:

@@ -93,12 +93,20 @@ class Results:
 
     @property
     def params(self) -> Any:
-        """The model's own tree, or an algorithm's state. With several of them, select one first."""
+        """The parameters of the model or the objective, or an algorithm's state.
+
+        It is their own tree, with the axes of the sweep first in each leaf. If the sweep has
+        several such trees, select one first.
+        """
         return self.array("params")
 
     @property
     def curves(self) -> "Curves":
-        """Each measurement along one more axis, as in `runs.curves.val_loss`."""
+        """Each measurement along one more axis, as in `runs.curves.val_loss`.
+
+        `epochs` or `steps` says when the points were recorded. A curve is NaN after its run
+        diverged or was pruned.
+        """
         return Curves(self)
 
     def __getattr__(self, name: str) -> Any:
