@@ -42,25 +42,23 @@ def run(config: Config) -> Numbers:
     bounds = _SQUARED_RADIUS / margins**2
     # Every unfinished epoch has a mistake, so this is enough for a run to break the bound.
     epochs = int(bounds.max()) + 2
-    options: dict = {"seeds": config.seeds, "eval_every": 0}
-    runs = pj.run_sweep(x, y, method="trick", learning_rate=1, epochs=epochs, **options)
-    # Runs that are counted do not stop early, so they are given just the epochs that these took.
-    counted = common.count_mistakes(x, y, epochs=runs.epochs_run.max(), **options)
+    trick: dict = {"method": "trick", "learning_rate": 1, "probes": ["mistakes"], "eval_every": 0}
+    runs = pj.run_sweep(x, y, epochs=epochs, seeds=config.seeds, **trick)
 
     # Repeating rows gives every m the same shape, and changes neither R nor γ.
     sizes = np.array(config.orthonormal_rows)
     index = np.arange(sizes.max()) % sizes[:, None]
-    worst_case = common.count_mistakes(
+    worst_case = pj.run_sweep(
         np.eye(sizes.max())[index],
         (-1) ** index,
         model=pj.Perceptron(bias=False),
         epochs=2,
-        eval_every=0,
+        **trick,
     )
     return {
         "margins": margins,
         "bounds": bounds,
-        "mistakes": counted.mistakes.reshape(len(margins), -1),
+        "mistakes": runs.mistakes.reshape(len(margins), -1),
         "status": runs.status.reshape(len(margins), -1),
         "orthonormal_mistakes": worst_case.mistakes[:, 0],
     }

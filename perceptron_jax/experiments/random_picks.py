@@ -13,6 +13,7 @@ from collections import defaultdict
 import numpy as np
 from numpy.typing import NDArray
 
+import perceptron_jax as pj
 from perceptron_jax.experiments.harness import Claims, Config, Numbers, Sheet, claims, common
 from perceptron_jax.experiments.harness.shares import error_bars, mean_error
 from perceptron_jax.report.figures.style import series_style
@@ -26,10 +27,20 @@ State = tuple[int, ...]
 def run(config: Config) -> Numbers:
     x, y = common.two_classes(config.data)
     numbers: Numbers = {"rows": len(y)}
-    options = {"seeds": config.seeds, "epochs": config.epochs, "eval_every": 1}
     wrong = {"wrong": lambda score, label: (2 * label - 1) * score <= 0}
     for order in _ORDERS:
-        curves = common.count_mistakes(x, y, order=order, metrics=wrong, **options).curves
+        curves = pj.run_sweep(
+            x,
+            y,
+            method="trick",
+            learning_rate=1,
+            order=order,
+            seeds=config.seeds,
+            epochs=config.epochs,
+            probes=["mistakes"],
+            metrics=wrong,
+            eval_every=1,
+        ).curves
         exact = exact_chain(x, y, order, config.epochs)
         numbers |= {
             f"{order}_unfinished": np.mean(curves.train_wrong > 0, axis=0),

@@ -19,6 +19,7 @@ SMALL = {
     "xor": {"seeds": 16, "learning_rates": {"low": 0.03, "high": 0.3, "count": 2}},
     "losses": {"penalties": {"low": 0.1, "high": 1.0, "count": 2}},
     "novikoff": {"tables_per_margin": 2, "margins": {"low": 0.1, "high": 0.7, "count": 3}},
+    "mistake_bounds": {"inputs": [16, 128], "steps": 8000},
     "boolean": {"inputs": 3},
     "cover": {"dimensions": [3], "rows_per_dimension": [1, 2, 3], "tables": 64},
     "implicit_bias": {"seeds": 1},

@@ -10,7 +10,16 @@ import perceptron_jax as pj
 from perceptron_jax.analysis.intervals import wilson
 from perceptron_jax.analysis.separability.decision import decide
 from perceptron_jax.analysis.separability.margins import max_margin
-from perceptron_jax.experiments import cover, double_descent, generalisation, novikoff, random_picks
+from perceptron_jax.experiments import (
+    cover,
+    double_descent,
+    generalisation,
+    kernel,
+    mistake_bounds,
+    novikoff,
+    online,
+    random_picks,
+)
 from perceptron_jax.experiments.harness import claims, common
 from perceptron_jax.experiments.xor_width import chance
 
@@ -49,16 +58,10 @@ def test_the_tally_counts_what_a_plain_loop_counts():
     for row in np.tile(signed, (25, 1)):
         if row @ weights <= 0:  # a tie at the first row of every epoch
             weights, expected = weights + row, expected + 1
-    runs = common.count_mistakes(x, y, order="fixed", epochs=25, eval_every=0)
+    runs = pj.run_sweep(
+        x, y, method="trick", probes=["mistakes"], order="fixed", epochs=25, eval_every=0
+    )
     assert runs.mistakes.tolist() == [expected] == [100]
-
-
-def test_the_runs_whose_mistakes_are_counted_are_the_tricks():
-    x, y = common.two_classes("and")
-    options = {"order": "random", "seeds": 32, "epochs": 5, "eval_every": 0}
-    trick = pj.run_sweep(x, y, method="trick", learning_rate=1, **options)
-    counted = common.count_mistakes(x, y, **options)
-    np.testing.assert_array_equal(common.layers(counted.params), common.layers(trick.params))
 
 
 def test_the_chain_on_two_orthogonal_rows_is_the_coupon_collector():
@@ -108,3 +111,48 @@ def test_the_double_descent_formulas_are_the_errors_of_the_pseudo_inverse(rows):
     errors, case = np.square(w - beta).sum(axis=1) + 0.25, (rows, 20, 0.25)
     assert errors.mean() == pytest.approx(double_descent.mean_test_error(*case), rel=0.01)
     assert errors.var() == pytest.approx(double_descent.variance_of_test_error(*case), rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        ("hebb", [0.1254, 0.0727, 0.0399, 0.0230]),
+        ("trick", [0.1253, 0.0877, 0.0597, 0.0415]),
+        ("adatron", [0.1290, 0.0479, 0.0148, 0.0050]),
+    ],
+)
+def test_the_online_equations_give_the_values_of_a_separate_integration(rule, expected):
+    found = online.predicted_error(rule, [10, 30, 100, 300])
+    np.testing.assert_allclose(found, expected, rtol=0, atol=5e-5)
+
+
+@pytest.mark.parametrize(
+    ("rule", "factor", "power"),
+    [("hebb", (2 * np.pi) ** -0.5, 1 / 2), ("trick", 0.278, 1 / 3), ("adatron", 1.5, 1)],
+)
+def test_the_online_equations_end_in_their_power_laws(rule, factor, power):
+    (error,) = online.predicted_error(rule, [3000])
+    assert error == pytest.approx(factor / 3000**power, rel=0.01)
+
+
+def test_winnow_doubles_on_a_miss_and_halves_on_a_false_alarm():
+    # The scores are 2, 4, 4 and 3, and the threshold is 4. Only the first and third are mistakes.
+    x = np.array([[1, 1, 0, 0], [1, 1, 0, 0], [0, 1, 1, 1], [1, 1, 0, 0]], float)
+    rule = pj.Algorithm(mistake_bounds.winnow_init, mistake_bounds.winnow_step)
+    rows = x, np.array([1, 1, 0, 0])
+    state = pj.train(rule, rows, steps=4, batch_size=1, order="fixed", inputs=4, factor=2.0)
+    assert (state.weights.tolist(), state.mistakes) == ([2, 1, 0.5, 0.5], 2)
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_the_explicit_features_have_the_kernel_as_their_dot_product(degree):
+    x = np.random.default_rng(0).normal(size=(5, 2))
+    rows = kernel.features(x, degree)
+    np.testing.assert_allclose(rows @ rows.T, (1 + x @ x.T) ** degree)
+
+
+def test_the_bound_for_the_quadratic_kernel_is_that_of_the_widest_margin():
+    x, y = common.two_classes("xor")
+    widest = max_margin(kernel.features(x, 2), y, bias=False)
+    squared_radius = 9  # of the row (1, 1)
+    assert kernel.mistake_bound(x, y) == pytest.approx(squared_radius / widest.margin**2)

@@ -6,9 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import Array
 from numpy.typing import ArrayLike, NDArray
 
@@ -50,22 +48,3 @@ def _scores(model: pj.Perceptron, params: Any, points: Array) -> Array:
 def log_grid(span: dict[str, Any]) -> NDArray:
     """A config's `{ low, high, count }` as values evenly spaced in their logarithm."""
     return np.geomspace(span["low"], span["high"], span["count"])
-
-
-def count_mistakes(x: NDArray, y: NDArray, **options: Any) -> pj.Runs:
-    """Runs of the trick from zero at rate 1, with the probe `mistakes`: their updates so far.
-
-    The trick is descent on the perceptron loss, one row at a time. Written so, it has an
-    optimizer, whose state can count the gradients that are not zero.
-    """
-    trick: Any = {"method": "perceptron", "batch_size": 1, "learning_rate": 1}
-    probes = {"mistakes": lambda run: run.optimizer_state[0]}
-    return pj.run_sweep(x, y, optimizer=_counting_sgd, probes=probes, **trick, **options)
-
-
-def _counting_sgd(learning_rate: Array) -> optax.GradientTransformation:
-    def count(gradient: Any, so_far: Any, params: Any = None) -> tuple[Any, Array]:
-        return gradient, so_far + (optax.tree.norm(gradient) > 0)
-
-    counter = optax.GradientTransformation(lambda params: jnp.int32(0), count)
-    return optax.chain(counter, optax.sgd(learning_rate))
