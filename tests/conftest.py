@@ -1,4 +1,5 @@
 import os
+import time
 
 import jax
 import numpy as np
@@ -36,6 +37,32 @@ def compilations():
     jax.monitoring.register_event_duration_secs_listener(listener)
     yield found
     jax.monitoring.unregister_event_duration_listener(listener)
+
+
+@pytest.fixture
+def brief_calls(monkeypatch):
+    """Call this to have sweeps report their progress after every epoch, or chunk of one."""
+    return lambda: monkeypatch.setattr("perceptron_jax.engine.tuning.CALL_SECONDS", 1e-9)
+
+
+@pytest.fixture
+def interrupt(monkeypatch):
+    """`progress=interrupt(share)` presses Ctrl-C once more than that share of the work is done.
+
+    The clock gains an hour at each report, so a checkpoint is due at every chance after the first.
+    """
+    shares, monotonic = [], time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + 3600 * len(shares))
+
+    def after(limit):
+        def progress(share):
+            shares.append(share)
+            if sum(shares) > limit:
+                raise KeyboardInterrupt
+
+        return progress
+
+    return after
 
 
 @pytest.fixture

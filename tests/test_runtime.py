@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from packaging.requirements import Requirement
 
-from perceptron_jax import UsageError, cli, runtime
+from perceptron_jax import UsageError, cli, runtime, use_all_cores
 from perceptron_jax.cli.sweep import COMMAND
 
 GIB = 2**30
@@ -19,7 +19,11 @@ GIB = 2**30
 @pytest.fixture
 def host(tmp_path, monkeypatch):
     """A host of 64 cores and 512 GiB. Call it with its control groups."""
-    monkeypatch.setattr(runtime, "_PROCESS", tmp_path)
+
+    def read_bytes(path, usual=Path.read_bytes):
+        return usual(tmp_path / path.name if path.parent == Path("/proc/self") else path)
+
+    monkeypatch.setattr(Path, "read_bytes", read_bytes)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=512 * GIB))
     for name in [name for name in os.environ if name.startswith("SLURM_")]:
@@ -114,7 +118,7 @@ def test_xla_flags_may_name_a_file(tmp_path, monkeypatch):
     assert int(output_of(code, XLA_FLAGS=str(tmp_path / "xla"))) == 5
     monkeypatch.setenv("XLA_FLAGS", str(tmp_path / "absent"))
     with pytest.raises(UsageError, match="XLA_FLAGS"):
-        runtime.use_all_cores()
+        use_all_cores()
 
 
 def test_flagfiles_are_utf8_in_any_locale(tmp_path):

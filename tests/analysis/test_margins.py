@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from perceptron_jax.analysis.separability import margins
 from perceptron_jax.analysis.separability.margins import geometric_margin, max_margin
 
 SQUARE = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])
@@ -44,11 +43,16 @@ def test_recovers_a_planted_margin(gap):
     assert margin == pytest.approx(gap, rel=1e-6)
 
 
-def test_there_is_no_widest_plane(monkeypatch):
+def test_there_is_no_widest_plane():
     rng = np.random.default_rng(0)
     assert max_margin(SQUARE, [-1, 1, 1, -1]) is None
     assert max_margin(rng.normal(size=(100, 5)), rng.choice([-1, 1], 100)) is None
     assert max_margin(SQUARE, [1, 1, 1, 1]) is None
     assert max_margin(SQUARE, AND, bias=False) is None
-    monkeypatch.setattr(margins, "WORK", 100)
-    assert max_margin(SQUARE, AND) is None
+
+
+def test_gives_up_on_a_table_that_takes_too_much_work():
+    y = np.tile([-1.0, 1.0], 30_000)
+    x = np.broadcast_to(y[:, None], (60_000, 784))
+    assert max_margin(x[:10], y[:10]).margin == pytest.approx(28)
+    assert max_margin(x, y) is None

@@ -6,7 +6,7 @@ from math import comb
 import numpy as np
 import pytest
 
-from perceptron_jax.analysis.separability import certificates, decision
+from perceptron_jax.analysis.separability import certificates
 from perceptron_jax.analysis.separability.decision import decide, decide_folds
 
 XOR = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]]), np.array([-1, 1, 1, -1])
@@ -123,10 +123,9 @@ def test_one_class_is_separable_and_a_zero_row_needs_a_bias():
     assert decide_without_bias(XOR[0], np.ones(4)).witness.tolist() == [0, 4]
 
 
-def test_gives_up_on_large_tables_and_spent_budgets(monkeypatch):
+def test_gives_up_on_large_tables_and_spent_budgets():
     assert decide(np.broadcast_to(0.0, (60_000, 784)), np.tile([-1, 1], 30_000)).separable is None
-    monkeypatch.setattr(decision, "WORK", 10**6)
-    assert decide(*planted(500, 20)).separable is None
+    assert decide(*planted(5000, 200)).separable is None
 
 
 @pytest.mark.parametrize("y", [[0, 1, 1, 0], [[1], [1], [1], [1]], [1, -1]])
@@ -179,7 +178,11 @@ def test_a_proof_is_not_reused_where_a_fold_fills_a_gap_differently(whole_fill, 
     assert result.inseparable.tolist() == [False, True]
 
 
-def test_folds_claim_nothing_without_a_budget(monkeypatch):
-    monkeypatch.setattr(decision, "WORK", 0)
-    result = decide_folds(lambda fold: XOR[0], XOR[1] > 0, 2, [[0, 1, 2, 3]])
-    assert (result.separable, result.inseparable.tolist()) == (None, [False])
+def test_folds_claim_nothing_where_proof_takes_too_much_work():
+    def xor_with_zero_columns(count):
+        x = np.pad(XOR[0], ((0, 0), (0, count)))
+        result = decide_folds(lambda fold: x, XOR[1] > 0, 2, [[0, 1, 2, 3]])
+        return result.separable, result.inseparable.tolist()
+
+    assert xor_with_zero_columns(1) == (False, [True])
+    assert xor_with_zero_columns(2 * 10**6) == (None, [False])

@@ -13,7 +13,6 @@ import pytest
 
 import perceptron_jax as pj
 from perceptron_jax import cli
-from perceptron_jax.core import losses
 
 SWEEP = "sweep --data=moons --hidden=0 --learning_rate=0.1 --seeds=1 --folds=2 --nofigures"
 OWN = """
@@ -74,7 +73,7 @@ def test_after_an_upgrade_every_run_is_trained_again(upgrade, monkeypatch, capsy
     if upgrade == "version":
         monkeypatch.setattr(pj, "__version__", "99")
     else:
-        monkeypatch.setattr(losses.jnp, "multiply", lambda a, b: 2 * a * b)
+        monkeypatch.setattr(jax.numpy, "multiply", lambda a, b: 2 * a * b)
     with pytest.warns(pj.SweepWarning, match="trained again"):
         loaded = pj.load("out").extend(epochs=4, x=pj.data.load("moons"))
     assert run("--method=hinge --epochs=4 --extend") == run("--method=hinge --epochs=4", "new") == 0

@@ -9,23 +9,23 @@ import pytest
 
 import perceptron_jax as pj
 from perceptron_jax.api.run import plan_sweep
-from perceptron_jax.api.trained import train
-from perceptron_jax.engine import limits, program, tuning, waves
-from perceptron_jax.engine import tiling as plan
+from perceptron_jax.engine import limits, tiling, tuning, waves
 from perceptron_jax.engine.devices import Devices
 from perceptron_jax.engine.layout import Layout
 
 
 @pytest.mark.parametrize("batch_size", [0, 8])
-def test_a_brief_sweep_compiles_nothing_for_other_epochs_seeds_or_rates(table, cpus, batch_size):
+def test_a_brief_sweep_compiles_nothing_for_other_epochs_seeds_or_rates(
+    table, cpus, compilations, batch_size
+):
     options = {"method": "mse", "model": pj.Perceptron((4,)), "batch_size": batch_size}
     options |= {"learning_rate": np.geomspace(1e-3, 0.1, 8), "seeds": 8, "epochs": 30}
     options |= {"devices": cpus}
     first = pj.run_sweep(*table, **options)
-    compiled = program.compiled.cache_info().misses
+    compilations.clear()
     for change in ({"epochs": 77}, {"learning_rate": np.geomspace(1e-3, 0.1, 19)}, {"seeds": 11}):
         other = pj.run_sweep(*table, **options | change)
-    assert program.compiled.cache_info().misses == compiled
+    assert compilations == []
     np.testing.assert_array_equal(other.curves.train_loss[:, :8], first.curves.train_loss)
 
 
@@ -36,25 +36,30 @@ def test_a_tile_for_an_accelerator_fits_its_memory_and_donates_its_state(optimiz
     options |= {"learning_rate": np.geomspace(0.01, 1, 16), "seeds": 256, "batch_size": 32}
     job = plan_sweep(x, y, **options).jobs[0].request
     state_bytes = limits.state_bytes(job.config, job.data, job.grid)
-    layout = plan.for_accelerator(job.sizes._replace(state_bytes=state_bytes), 1, memory)
+    layout = tiling.for_accelerator(job.sizes._replace(state_bytes=state_bytes), 1, memory)
     options |= {"seeds": layout.streams, "learning_rate": np.geomspace(0.01, 1, layout.members)}
     used = plan_sweep(x, y, **options, layout=layout).jobs[0].compile().advance.memory_analysis()
     assert used.alias_size_in_bytes >= layout.lanes * state_bytes * 0.99
     assert memory / 16 < used.argument_size_in_bytes + used.temp_size_in_bytes < memory / 2
 
 
-def test_the_state_is_fetched_once_when_nothing_is_saved(table, monkeypatch):
-    fetches, shares, get = [], [], Devices.get
-    monkeypatch.setattr(Devices, "get", lambda *args: fetches.append(1) or get(*args))
-    monkeypatch.setattr(tuning, "CALL_SECONDS", 1e-9)
+def test_the_state_is_fetched_once_when_nothing_is_saved(table, monkeypatch, brief_calls):
+    fetches, shares, get = [], [], jax.device_get
+    monkeypatch.setattr(jax, "device_get", lambda tree: fetches.append(1) or get(tree))
+    brief_calls()
     pj.run_sweep(*table, method="mse", epochs=20, progress=shares.append)
     assert (len(shares), len(fetches)) == (20, 1)
 
 
-def test_an_accelerator_starts_with_one_chunk_and_no_chunk_is_empty(monkeypatch):
-    monkeypatch.setattr(Devices, "memory", lambda self: 2**36)
-    card = Devices((types.SimpleNamespace(platform="gpu", process_index=0),))
-    sizes = plan.Sizes(4, 16, 60_000, 60_000, 784, 128, 7850, 10, 4, state_bytes=31_400)
+def test_an_accelerator_starts_with_one_chunk_and_no_chunk_is_empty():
+    class Card:
+        platform, process_index = "gpu", 0
+
+        def memory_stats(self):
+            return {"bytes_limit": 2**36}
+
+    card = Devices((Card(),))
+    sizes = tiling.Sizes(4, 16, 60_000, 60_000, 784, 128, 7850, 10, 4, state_bytes=31_400)
     found = waves.fitted(sizes, card, np.array([0, 2]), 32_000, None)
     assert found.first_call == 1
     assert found.layout.epoch_chunks <= -(-sizes.steps // found.layout.gather_steps)
@@ -74,10 +79,10 @@ def test_code_that_calls_lapack_runs_on_one_device_where_it_cannot_hang(cpus):
         return jnp.linalg.eigvalsh(w @ w.T)[-1]
 
     options = {"model": pj.Perceptron((17,)), "seeds": 512, "epochs": 20, "probes": [top]}
-    options |= {"devices": cpus}
-    sweep = plan_sweep(np.eye(4), [0, 1, 1, 0], **options, layout=Layout(1, 256, slab_rows=4))
-    assert (len(sweep.jobs[0].waves.devices), len(sweep.jobs[0].compile().devices)) == (2, 1)
-    runs = train(sweep)
+    options |= {"devices": cpus, "layout": Layout(1, 256, slab_rows=4)}
+    (job,) = plan_sweep(np.eye(4), [0, 1, 1, 0], **options).jobs
+    assert (len(job.waves.devices), len(job.compile().devices)) == (2, 1)
+    runs = pj.run_sweep(np.eye(4), [0, 1, 1, 0], **options)
     expected = np.linalg.norm(runs.params[0]["w"], 2, (1, 2)) ** 2
     np.testing.assert_allclose(runs.top, expected, rtol=1e-4)
 

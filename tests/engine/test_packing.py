@@ -6,12 +6,8 @@ import pytest
 
 import perceptron_jax as pj
 from perceptron_jax.api.run import plan_sweep
-from perceptron_jax.api.trained import train
-from perceptron_jax.engine import tiling as plan
 from perceptron_jax.engine import tuning
-from perceptron_jax.engine.checkpoint import Checkpointer
 from perceptron_jax.engine.layout import Layout
-from perceptron_jax.engine.runner import Runner
 
 # Three rates in four diverge at once, and they are spread over every tile.
 RATES = np.geomspace(1e-3, 0.03, 16) * np.tile([1, 1e5, 1e6, 1e7], 4)
@@ -29,20 +25,38 @@ def assert_same(one, other, tolerance=1e-5):
     np.testing.assert_allclose(*(r.curves.train_score[~sound][:, 0] for r in (one, other)), 1e-4)
 
 
-@pytest.fixture
-def lanes(monkeypatch):
-    """Has any job count as a long one, and notes the lanes of each stage that is trained."""
+def allow_packing(monkeypatch):
+    """Has any job count as a long one, whose time all goes on its tiles."""
     monkeypatch.setattr(tuning, "PACKING_SECONDS", 0)
     monkeypatch.setattr(tuning, "PACKING_BYTES_A_SECOND", np.inf)
-    monkeypatch.setattr(plan, "unit_seconds", lambda sizes, layout: layout.lanes * 1e-3)
-    found, stage = {}, Runner.train
+    monkeypatch.setattr(tuning, "WAVE_SECONDS", 0)
 
-    def noting(runner, epochs, begun):
-        found[epochs] = runner.tiles * runner.waves.layout.lanes
-        return stage(runner, epochs, begun)
 
-    monkeypatch.setattr(Runner, "train", noting)
-    return found
+class Watch:
+    """Notes how far a sweep had got whenever a lane of a tile was measured, frozen or not."""
+
+    def __init__(self):
+        self.shares, self.moments = [], []
+
+        def note(rate):
+            self.moments.append(sum(self.shares))
+
+        def rate(run):
+            jax.debug.callback(note, run.settings["learning_rate"])
+            return run.settings["learning_rate"]
+
+        self.probe = rate
+
+    def sweep(self, *data, probes=(), **options):
+        self.shares.clear()
+        self.moments.clear()
+        return pj.run_sweep(
+            *data, **options, probes=[*probes, self.probe], progress=self.shares.append
+        )
+
+    def measurements(self, start, end):
+        """How many were made in calls that began between these shares of the work."""
+        return sum(start <= moment + 1e-6 < end for moment in self.moments)
 
 
 @pytest.mark.parametrize(
@@ -55,24 +69,28 @@ def lanes(monkeypatch):
     ids=["fewer tiles", "a narrower tile", "runs last"],
 )
 def test_runs_that_go_on_are_packed_together(
-    table, cpus, request, monkeypatch, layout, compile_seconds, change
+    table, cpus, monkeypatch, layout, compile_seconds, change
 ):
-    options = GRID | change | {"layout": layout, "devices": cpus[:1]}
-    plain, longer = (pj.run_sweep(*table, **options | {"epochs": n}) for n in (27, 30))
-    lanes = request.getfixturevalue("lanes")
+    # A narrower tile saves time only if each run has enough arithmetic to do.
+    table = np.pad(table[0], ((0, 0), (0, 200))), table[1]
+    options, watch = GRID | change | {"layout": layout, "devices": cpus[:1]}, Watch()
+    plain, longer = (watch.sweep(*table, **options | {"epochs": n}) for n in (27, 30))
+    allow_packing(monkeypatch)
     monkeypatch.setattr(tuning, "COMPILE_SECONDS", compile_seconds)
-    shares = []
-    packed = pj.run_sweep(*table, **options, progress=shares.append)
+    packed = watch.sweep(*table, **options)
     assert (plain.status == "diverged").mean() == 0.75
-    assert lanes[9, 27] == lanes[0, 1] // 4 and sum(shares) == pytest.approx(1)
+    # Every lane is measured at the start, and a quarter of them at the five points after epoch 9.
+    lanes = watch.measurements(0, 1 / 27)
+    assert watch.measurements(9 / 27, 1) == 5 * lanes / 4 > 0
+    assert sum(watch.shares) == pytest.approx(1)
     assert_same(packed, plain)
-    lanes.clear()
+    watch.moments.clear()
     extended = packed.extend(epochs=30)
-    assert min(lanes)[0] == 27
+    assert 0 < len(watch.moments) <= lanes
     np.testing.assert_allclose(extended.train_loss[::4], longer.train_loss[::4], 1e-4)
 
 
-def test_runs_that_converged_keep_their_curves_and_their_epoch(cpus, request):
+def test_runs_that_converged_keep_their_curves_and_their_epoch(cpus, monkeypatch):
     x = np.random.default_rng(0).normal(size=(40, 3))
     options = {
         "method": "hinge",
@@ -81,10 +99,13 @@ def test_runs_that_converged_keep_their_curves_and_their_epoch(cpus, request):
     options |= {"epochs": 81, "eval_every": 20, "layout": Layout(1, 2, slab_rows=40)}
     options["devices"], y = cpus[:1], x[:, 0] > 0
     x[:, 0] += 4 * y - 2
-    plain = pj.run_sweep(x, y, **options)
-    lanes = request.getfixturevalue("lanes")
-    assert_same(pj.run_sweep(x, y, **options), plain)
-    assert (plain.epochs_run < 9).sum() == 6 and lanes[27, 81] == 2
+    watch = Watch()
+    plain = watch.sweep(x, y, **options)
+    allow_packing(monkeypatch)
+    assert_same(watch.sweep(x, y, **options), plain)
+    assert (plain.epochs_run < 9).sum() == 6
+    # The other two runs are alone in being measured at epochs 40, 60, 80 and 81.
+    assert watch.measurements(27 / 81, 1) == 2 * 4
 
 
 @pytest.mark.parametrize("method", ["trick", "hinge", "mse"])
@@ -105,22 +126,26 @@ def test_a_longer_sweep_needs_no_other_program_for_more_epochs_or_seeds(cpus):
     options = {"method": "softmax", "model": pj.Perceptron((32,)), "batch_size": 32, "seeds": 8}
     options |= {"learning_rate": np.geomspace(0.01, 1, 16), "epochs": 30, "devices": cpus}
     changes = ({}, {"epochs": 45}, {"seeds": 11})
-    jobs = [plan_sweep(x, y, **options | change).jobs[0] for change in changes]
-    assert len(jobs[0].waves.devices) == 2
-    assert len({each._specification(each.waves) for each in jobs}) == 1
+    programs = [plan_sweep(x, y, **options | change).jobs[0].lower() for change in changes]
+    assert len(programs[0].devices) == 2
+    assert len({(each.start.as_text(), each.advance.as_text()) for each in programs}) == 1
 
 
 def test_a_checkpoint_from_other_devices_is_never_read_into_the_wrong_tiles(
-    table, cpus, tmp_path, monkeypatch
+    table, cpus, tmp_path, monkeypatch, interrupt
 ):
-    monkeypatch.setattr("perceptron_jax.engine.tuning.SECONDS_BETWEEN_CHECKPOINTS", 0)
-    options = {"method": "mse", "learning_rate": np.geomspace(1e-3, 0.1, 8), "epochs": 3}
-    found = []
-    for devices, depth in ((1, 8), (2, 4)):
-        sweep = plan_sweep(*table, **options, layout=Layout(), devices=cpus[:devices])
-        sweep.jobs[0].waves = sweep.jobs[0].waves._replace(depth=depth)
-        found.append(train(sweep, checkpointer=Checkpointer(tmp_path)))
-    assert_same(*found)
+    """A wave of eight tiles holds the same runs on one device as on two, in another order."""
+    options = {"method": "mse", "learning_rate": np.geomspace(1e-3, 0.1, 16), "epochs": 3}
+    options |= {"eval_every": 0, "layout": Layout(), "figures": False}
+    expected = pj.run_sweep(*table, **options, devices=cpus[:1])
+    with pytest.raises(KeyboardInterrupt):
+        pj.run_sweep(*table, **options, devices=cpus[:1], out=tmp_path, progress=interrupt(0.9))
+    assert len(list(tmp_path.rglob("*.npz"))) == 1
+    alone = expected.source.plan.jobs[0]
+    monkeypatch.setattr(tuning, "WAVE_BYTES", 4 * alone.run_bytes)
+    resumed = pj.run_sweep(*table, **options, devices=cpus, out=tmp_path)
+    assert alone.waves.tiles == resumed.source.plan.jobs[0].waves.tiles == 8
+    assert_same(resumed, expected)
 
 
 def test_pruning_ends_its_progress_when_every_run_has_diverged(table):
@@ -132,5 +157,7 @@ def test_pruning_ends_its_progress_when_every_run_has_diverged(table):
 def test_spare_points_never_multiply_a_large_job():
     x, y = np.zeros((1001, 3000), "f"), np.arange(1001) % 2
     options = {"probes": ["params"], "eval_at": [1, 2, 3], "learning_rate": np.arange(1, 41)}
-    planned = plan_sweep(x, y, **options, epochs=3, grids=[{}]).jobs[0]
-    assert len(planned._points) == 3
+    (job,) = plan_sweep(x, y, **options, epochs=3, grids=[{}]).jobs
+    history = job.lower().start.out_info.history
+    points = 1 + job.waves.layout.own_axis
+    assert {array.shape[points] for array in jax.tree.leaves(history)} == {3}

@@ -75,18 +75,11 @@ def test_random_labels_still_score_chance():
     assert abs(corrected - 0.5) < 0.025 < lucky - 0.5
 
 
-def test_an_interrupted_sweep_resumes_and_cannot_be_extended(rows, tmp_path, monkeypatch):
-    monkeypatch.setattr("perceptron_jax.engine.tuning.SECONDS_BETWEEN_CHECKPOINTS", 0)
-    monkeypatch.setattr("perceptron_jax.engine.tuning.CHECKPOINT_SHARE_OF_TIME", np.inf)
-    options, shares = GRID | {"prune": True, "figures": False}, []
-
-    def stop(share):
-        shares.append(share)
-        if sum(shares) > 0.5:
-            raise KeyboardInterrupt
-
+def test_an_interrupted_sweep_resumes_and_cannot_be_extended(rows, tmp_path, interrupt):
+    options = GRID | {"prune": True, "figures": False}
     with pytest.raises(KeyboardInterrupt):
-        pj.run_sweep(*rows, **options, out=tmp_path, progress=stop)
+        pj.run_sweep(*rows, **options, out=tmp_path, progress=interrupt(0.5))
+    assert any(tmp_path.rglob("*.npz"))
     resumed = pj.run_sweep(*rows, **options, out=tmp_path)
     direct = pj.run_sweep(*rows, **options)
     jax.tree.map(np.testing.assert_array_equal, resumed.params, direct.params)

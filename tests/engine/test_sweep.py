@@ -13,9 +13,7 @@ from hypothesis import strategies as st
 
 import perceptron_jax as pj
 from perceptron_jax.api.run import plan_sweep
-from perceptron_jax.api.trained import train
-from perceptron_jax.engine import tiling as plan
-from perceptron_jax.engine import tuning
+from perceptron_jax.engine import tiling
 from perceptron_jax.engine.grid import Grid
 from perceptron_jax.engine.layout import Layout
 
@@ -46,10 +44,10 @@ def test_tiles_devices_and_neighbours_change_only_rounding(table, options):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
-def test_waves_and_calls_change_no_bit(table, monkeypatch):
+def test_waves_and_calls_change_no_bit(table, brief_calls):
     layout = Layout(2, 2, runs_last=False, gather_steps=3, slab_rows=20)
     whole = network_sweep(table, layout=layout)
-    monkeypatch.setattr(tuning, "CALL_SECONDS", 1e-9)
+    brief_calls()
     shares = []
     pieces = network_sweep(table, layout=layout, progress=shares.append)
     assert len(shares) == 3 * 4  # three waves of one tile a device, an epoch at a time
@@ -62,13 +60,13 @@ def test_waves_and_calls_change_no_bit(table, monkeypatch):
 
 
 @pytest.mark.parametrize("keep", ["average", "pocket"])
-def test_an_epoch_cut_into_chunks_gives_the_same_runs(table, monkeypatch, keep):
+def test_an_epoch_cut_into_chunks_gives_the_same_runs(table, brief_calls, keep):
     layout = Layout(2, 2, gather_steps=2, slab_rows=20)
     options = {"keep": keep, "schedule": "cosine", "folds": np.arange(53) % 3, "seeds": 1}
     options |= {"optimizer": "sgd", "method": "mse", "task": "classification"}
     options |= {"learning_rate": [0.01, 1e4]}
     whole = network_sweep(table, layout=layout, **options)
-    monkeypatch.setattr(tuning, "CALL_SECONDS", 1e-9)
+    brief_calls()
     shares = []
     cut = network_sweep(
         table, layout=layout._replace(epoch_chunks=5), progress=shares.append, **options
@@ -159,8 +157,8 @@ def test_tiles_cover_each_run_once(seeds, rates, folds, streams, members, shuffl
 
 
 def test_a_tile_does_not_grow_with_the_grid():
-    sizes = plan.Sizes(10**3, 10**3, 1000, 1000, 30, 32, 2000, 40, 4)
-    for planner in (lambda s: plan.for_cpu(s, 8), lambda s: plan.for_accelerator(s, 2, 2**33)):
+    sizes = tiling.Sizes(10**3, 10**3, 1000, 1000, 30, 32, 2000, 40, 4)
+    for planner in (lambda s: tiling.for_cpu(s, 8), lambda s: tiling.for_accelerator(s, 2, 2**33)):
         large, vast = (planner(sizes._replace(streams=count)) for count in (10**3, 10**6))
         assert vast.streams * vast.members <= 2 * large.streams * large.members
 
@@ -169,7 +167,9 @@ def test_a_tile_does_not_grow_with_the_grid():
 def test_the_programs_lower_for_accelerators_in_full_precision(table, platform):
     arguments = (table[0], table[1] > 0)
     options = {**NETWORK, "learning_rate": [0.1, 0.2], "seeds": 4, "batch_size": 16}
-    layout = plan.for_accelerator(plan_sweep(*arguments, **options).jobs[0].request.sizes, 2, 2**33)
+    layout = tiling.for_accelerator(
+        plan_sweep(*arguments, **options).jobs[0].request.sizes, 2, 2**33
+    )
     text = plan_sweep(*arguments, **options, layout=layout).jobs[0].lower(platform)[1].as_text()
     products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
     assert products
@@ -226,9 +226,10 @@ assert before[1] == os.environ.get("XLA_FLAGS") and runs.params[0]["w"].dtype ==
 )
 def test_seeds_that_cannot_differ_are_trained_once_and_all_reported(table, options, differ):
     options = {"learning_rate": [0.1, 0.2], "epochs": 3, "folds": np.arange(53) % 2, **options}
-    many, alone = (plan_sweep(table[0], table[1] > 0, seeds=s, **options) for s in (3, [2]))
-    assert many.jobs[0].request.grid.distinct.runs == (3 if differ else 1) * alone.runs
-    runs = train(many)
-    assert runs.shape == (2, 3, 2)
-    assert np.ptp(runs.val_loss, axis=1).any() == differ
-    np.testing.assert_allclose(runs.val_loss[:, 2:], train(alone).val_loss, atol=1e-6)
+    x, y = table[0], table[1] > 0
+    trained = plan_sweep(x, y, seeds=3, **options).jobs[0].request.grid.distinct.runs
+    many, alone = (pj.run_sweep(x, y, seeds=seeds, **options) for seeds in (3, [2]))
+    assert trained == (3 if differ else 1) * alone.status.size
+    assert many.shape == (2, 3, 2)
+    assert np.ptp(many.val_loss, axis=1).any() == differ
+    np.testing.assert_allclose(many.val_loss[:, 2:], alone.val_loss, atol=1e-6)

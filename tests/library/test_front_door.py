@@ -186,28 +186,18 @@ def test_a_model_of_your_own_is_saved_without_code_and_checked_when_given_again(
         pj.run_sweep(*table, method="mse", model=edited, learning_rate=0.02, out=tmp_path)
 
 
-def test_an_interrupted_call_resumes_to_the_same_bits(table, tmp_path, monkeypatch):
-    monkeypatch.setattr("perceptron_jax.engine.tuning.CALL_SECONDS", 1e-9)
-    monkeypatch.setattr(
-        "perceptron_jax.engine.checkpoint.Checkpointer.is_due",
-        property(lambda self: self._folder is not None),
-    )
+def test_an_interrupted_call_resumes_to_the_same_bits(table, tmp_path, brief_calls, interrupt):
+    brief_calls()
     options = {
         "method": "mse",
         "optimizer": lambda r: optax.adam(r, mu_dtype=jnp.bfloat16),
         "epochs": 10,
     }
-    shares = []
-
-    def stop(share):
-        shares.append(share)
-        if len(shares) == 4:
-            raise KeyboardInterrupt
-
     with pytest.raises(KeyboardInterrupt):
-        pj.run_sweep(*table, out=tmp_path, figures=False, progress=stop, **options)
+        pj.run_sweep(*table, out=tmp_path, figures=False, progress=interrupt(0.35), **options)
+    shares = []
     resumed = pj.run_sweep(*table, out=tmp_path, figures=False, progress=shares.append, **options)
-    assert shares[4:] == pytest.approx([0.4] + [0.1] * 6)
+    assert shares == pytest.approx([0.4] + [0.1] * 6)
     np.testing.assert_array_equal(
         resumed.curves.train_loss, pj.run_sweep(*table, **options).curves.train_loss
     )

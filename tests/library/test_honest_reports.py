@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import perceptron_jax as pj
 from perceptron_jax import cli
@@ -96,6 +97,24 @@ def test_a_seeds_rows_and_scaling_are_its_own_in_any_sweep():
     np.testing.assert_allclose(more.sel(seed=2).predict_proba(X), alone.predict_proba(X), 1e-4)
 
 
+@pytest.fixture
+def plotted_curves(tmp_path, monkeypatch):
+    """Runs `plot` on some folders, and gives the curves that it drew."""
+    monkeypatch.chdir(tmp_path)
+    figures = {}
+
+    def savefig(figure, path, **options):
+        figures[Path(path).stem] = figure
+        Path(path).touch()
+
+    def plot(*folders):
+        monkeypatch.setattr(Figure, "savefig", savefig)
+        assert cli.run(["plot", f"--results={','.join(folders)}", "--out=p", "--overwrite"]) == 0
+        return lines_of(figures["curves"])
+
+    return plot
+
+
 @pytest.mark.parametrize(
     ("change", "count"),
     [
@@ -105,26 +124,21 @@ def test_a_seeds_rows_and_scaling_are_its_own_in_any_sweep():
         ("--validation_data=circles", 2),
     ],
 )
-def test_plot_pools_only_sweeps_whose_runs_are_alike(change, count, tmp_path, monkeypatch):
-    from perceptron_jax.report.figures.series import split
-
-    monkeypatch.chdir(tmp_path)
+def test_plot_pools_only_sweeps_whose_runs_are_alike(change, count, plotted_curves):
     command = "sweep --data=moons --validation_data=blobs --method=log --hidden=3 --epochs=2"
     command += " --learning_rate=0.1 --seeds=1 --nofigures"
     for flags in ("--out=a", f"{change} --out=b"):
         assert cli.run(f"{command} {flags}".split()) == 0
-    assert len(split([pj.load("a"), pj.load("b")], "val_score", names="ab")) == count
+    assert len(plotted_curves("a", "b")) == count
 
 
-def test_plot_keeps_older_folders_apart_by_their_flags(tmp_path):
-    from perceptron_jax.report.figures.series import split
-
-    saved = Path(__file__).parent.parent / "formats" / "v2"
-    other = shutil.copytree(saved, tmp_path / "other")
-    assert len(split([pj.load(saved), pj.load(other)], "val_score")) == 2
-    with (other / "config.flags").open("a") as flags:
+def test_plot_keeps_older_folders_apart_by_their_flags(plotted_curves):
+    for name in "ab":
+        shutil.copytree(Path(__file__).parent.parent / "formats" / "v2", name)
+    assert len(plotted_curves("a", "b")) == 2
+    with Path("b/config.flags").open("a") as flags:
         flags.write("--layer_rates=0.5\n")
-    assert len(split([pj.load(saved), pj.load(other)], "val_score")) == 4
+    assert len(plotted_curves("a", "b")) == 4
 
 
 def test_a_difference_that_is_only_rounding_is_zero():

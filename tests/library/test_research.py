@@ -129,7 +129,8 @@ def test_each_half_of_the_held_out_rows_is_scored_at_the_epoch_that_the_other_ch
     best, last = (pj.run_sweep(x[:80], y[:80], keep=keep, **options) for keep in ("best", "last"))
     w, b = last.curves.layer["w"][:, 1:, 0], last.curves.layer["b"][:, 1:]
     margins = (w @ x[80:].T + b) * np.where(y[80:], 1, -1)
-    losses, is_odd = np.logaddexp(0, -margins), assign_blocks(best.source.design.held_out) % 2 == 1
+    losses = np.logaddexp(0, -margins)
+    is_odd = assign_blocks(best.source.plan.design.partition.held_out) % 2 == 1
     wrong = loss = 0
     for half in (is_odd, ~is_odd):
         chosen = (np.arange(8), losses[..., ~half].sum(-1).argmin(1))
@@ -230,16 +231,11 @@ def test_a_layer_with_a_rate_of_zero_stays_as_it_started(table):
 EXTENDED = {"method": "mse", "model": pj.Perceptron((3,)), "optimizer": "adam", "batch_size": 8}
 
 
-def test_extending_gives_the_longer_call_and_repeats_no_step(table, tmp_path, monkeypatch):
-    from perceptron_jax.engine.runner import Runner
-
+def test_extending_gives_the_longer_call(table, tmp_path):
     options = {**EXTENDED, "learning_rate": [0.01, 0.1], "folds": 2, "keep": "average"}
     longer = pj.run_sweep(*table, epochs=9, seeds=4, **options)
     short = pj.run_sweep(*table, epochs=4, seeds=2, out=tmp_path, figures=False, **options)
-    spans, train = [], Runner.train
-    monkeypatch.setattr(Runner, "train", lambda *args: spans.append(args[1]) or train(*args))
     loaded = pj.load(tmp_path).extend(epochs=9, seeds=4, x=table[0], y=table[1])
-    assert spans == [(4, 9)] * (len(spans) // 2) + [(0, 9)] * (len(spans) // 2) != []
     for runs in (loaded, short.extend(seeds=4).extend(epochs=9)):
         assert runs.epochs.tolist() == longer.epochs.tolist() and (runs.epochs_run == 9).all()
         ours, theirs = ((r.params, dict(r.curves)) for r in (runs, longer))
@@ -248,6 +244,22 @@ def test_extending_gives_the_longer_call_and_repeats_no_step(table, tmp_path, mo
         pj.load(tmp_path).extend(epochs=9, x=table[0], y=-table[1])
     with pytest.raises(pj.UsageError, match="totals"):
         short.extend(epochs=2)
+
+
+def test_extending_repeats_no_epoch(table, tmp_path):
+    measurements = []
+
+    def noted(run):
+        jax.debug.callback(lambda: measurements.append(None))
+        return run.settings["learning_rate"]
+
+    options = {"method": "mse", "batch_size": 8, "probes": [noted], "layout": Layout(slab_rows=53)}
+    pj.run_sweep(*table, **options, epochs=4, out=tmp_path, figures=False)
+    assert len(measurements) == 5
+    measurements.clear()
+    pj.load(tmp_path).extend(epochs=9, seeds=2, x=table[0], y=table[1], probes=[noted])
+    # The old seed is measured after epochs 5 to 9, and the new one after 0 to 9.
+    assert len(measurements) == 5 + 10
 
 
 def test_a_schedule_cannot_be_extended(table):
@@ -357,7 +369,8 @@ def test_a_flagfile_names_your_code_which_opening_never_runs(tmp_path, monkeypat
         ),
     ],
 )
-def test_a_mistake_is_named_before_training(gate, options, message, monkeypatch):
-    monkeypatch.delattr("perceptron_jax.engine.job.Job.compile")
+def test_a_mistake_is_named_before_training(gate, options, message, compilations):
+    shares = []
     with pytest.raises(pj.UsageError, match=message):
-        pj.run_sweep(**{"x": gate, "y": [0, 1, 1, 1], **options})
+        pj.run_sweep(**{"x": gate, "y": [0, 1, 1, 1], **options}, progress=shares.append)
+    assert shares == compilations == []
