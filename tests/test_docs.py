@@ -18,7 +18,7 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/library.md", "docs/exact.md"])
+@pytest.mark.parametrize("name", ["README.md", "docs/core.md", "docs/library.md", "docs/exact.md"])
 def test_python_examples(name):
     namespace = {}
     for block in blocks(ROOT / name, "python"):

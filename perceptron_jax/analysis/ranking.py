@@ -1,5 +1,6 @@
 """Ranking the settings of a sweep across its seeds and folds."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -82,6 +83,18 @@ def criterion(runs: Results, metric: str | None) -> tuple[str, int]:
     name, measures = runs.scoring.rank_by.lstrip("-"), runs.measures
     found = (each for each in (f"val_{name}", f"train_{name}", name) if each in measures)
     return next(found, ""), runs.scoring.sign
+
+
+def tuned_axes(runs: Results, keys: Sequence[str]) -> list[str]:
+    """The settings, beside these, that have several values."""
+    return [name for name in runs.settings if name not in keys and len(runs.axes.get(name, ())) > 1]
+
+
+def undecided_axes(runs: Results, metric: str | None, keys: Sequence[str]) -> list[str]:
+    """Those of `tuned_axes` whose best value nothing can choose, so that each must be shown."""
+    chooser = criterion(runs, metric)[0]
+    of_loss = runs.scoring.loss_axes if chooser.endswith("_loss") else ()
+    return [name for name in tuned_axes(runs, keys) if not chooser or name in of_loss]
 
 
 def by_seed(runs: Results, metric: str) -> np.ndarray:

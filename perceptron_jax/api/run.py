@@ -121,11 +121,13 @@ def run_sweep(
         folds: how many; or for each row, the fold that holds it out, from 0, with -1 for never;
             or a splitter of scikit-learn, such as `KFold(3)`.
         split: how a number of folds is made: "random", by "time", or "auto".
-        validation: `(x, y)` to hold out, in place of folds.
-        test: `(x, y)` on which every run is measured. They affect no choice.
-        metrics: functions `(scores, y) -> number` of one example by name; or "auc", "top5". For an
-            objective or an algorithm they are functions `(params, batch) -> number`.
-        probes: functions `run -> array` by name; or names in `PROBES`.
+        validation: rows to hold out in place of folds, as `(x, y)`, or as `x` if there is no `y`.
+        test: rows in the same form, on which every run is measured. They affect no choice.
+        metrics: functions `(scores, y) -> number` of one example, or "auc" or "top5", in a list or
+            a dict of names. For an objective or an algorithm they are
+            functions `(params, batch) -> number`.
+        probes: functions `run -> array`, or names in `PROBES`, in a list or a dict of names. A
+            `run` has `params`, `optimizer_state`, `settings` and the function `loss`.
         eval_every: epochs between points of the curves; 0 records the end alone.
         eval_at: the epochs of those points, in place of `eval_every`.
         rank_by: what chooses the winner: "score"; "loss", under which methods that give

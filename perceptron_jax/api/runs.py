@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from perceptron_jax.errors import UsageError, choose, option
+from perceptron_jax.errors import UsageError, choose, option, warn
 from perceptron_jax.names import STATUSES
 from perceptron_jax.report.text import terminal
 from perceptron_jax.results.results import Results
@@ -78,7 +78,14 @@ class Runs(Results):
                 f"Nothing ranks these runs, so none is best. Name a metric or a probe in "
                 f"{option('rank_by')}, with a minus sign if it is to be low."
             )
-        return self.findings.summary["best"]
+        if self.subject == "model":
+            return self.findings.summary["best"]
+        from perceptron_jax.analysis.leaders import best_setting
+        from perceptron_jax.report.comparison import loss_caution
+
+        if caution := loss_caution(self):
+            warn(caution)
+        return best_setting(self)
 
     def predict(self, x: Any) -> np.ndarray:
         """The winner's predictions, in your labels or units."""

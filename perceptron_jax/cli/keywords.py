@@ -61,7 +61,9 @@ def read_rows(values: Values) -> Rows:
             raise UsageError("Drawn data does not show its task, so give --method.")
         return Rows({"x": source, **others, "task": values["task"]}, 0, 0, False, False)
     if _own_kind(values) and not (isinstance(source, str) or hasattr(source, "columns")):
-        return Rows({"x": source, **others}, count_rows(source), 0, False, False)
+        # A dict with an `x` holds keywords, as it does for a model. Any other tree is the rows.
+        given = source if isinstance(source, Mapping) and "x" in source else {"x": source}
+        return Rows({**given, **others}, count_rows(given["x"]), 0, False, False)
     if isinstance(source, tuple):
         source = dict(zip(("x", "y"), source, strict=False))
     if isinstance(source, Mapping) and np.ndim(source.get("x", 0)) > 1:

@@ -28,9 +28,8 @@ def check_traceable(plan: Plan) -> None:
             f"{len(dataset.feature_names)} and {len(dataset.classes)}. Drop columns with --ignore."
         )
     for variant in plan.variants:
-        is_line = (
-            variant.constants.get("hidden") == "0" and variant.learner.parts.coding.outputs == 1
-        )
+        parts = variant.learner.parts
+        is_line = parts.is_single_layer and parts.coding.outputs == 1
         if not is_line or variant.train_size or variant.is_exact:
             raise UsageError(
                 "--trace follows one line on all the rows. Use --hidden=0, a method other than "

@@ -82,7 +82,7 @@ def effective_size(batch_size: int, rows: int, order: str) -> int:
 
 def count_rows(data: Any) -> int:
     """The length of the first axis, which all the arrays of a tree must share."""
-    shapes = [np.shape(leaf) for leaf in jax.tree.leaves(data)]
+    shapes = [np.shape(leaf) for leaf in jax.tree.leaves(data, is_nested_numbers)]
     lengths = {shape[0] if shape else 0 for shape in shapes}
     if len(lengths) != 1 or 0 in lengths:
         raise UsageError(

@@ -106,7 +106,8 @@ def supervised(
         targets: how many numbers a regression predicts, or how many labels of 0 or 1 a row has.
 
     Returns:
-        An `Objective` whose settings are those of the model and the loss.
+        An `Objective` whose settings are those of the model and the loss. Its loss gives a
+        number and a dict, which holds the next state of a model that has one.
 
     Examples:
         >>> import jax.numpy as jnp, optax, perceptron_jax as pj

@@ -6,26 +6,28 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from perceptron_jax.engine import limits, packing, program, pruning, tuning, waves
+from perceptron_jax.engine import limits, packing, program, pruning, states, tuning, waves
 from perceptron_jax.engine.checkpoint import Checkpointer
 from perceptron_jax.engine.collect import Collector, Judge, Outcome
 from perceptron_jax.engine.devices import EVERYWHERE
 from perceptron_jax.engine.precision import precision
 from perceptron_jax.engine.program import Optimisation
 from perceptron_jax.engine.request import Request
-from perceptron_jax.engine.runner import Runner, unflatten
+from perceptron_jax.engine.runner import Runner, Tiles, unflatten
 from perceptron_jax.engine.state import SharedInputs, TileState
 
 
 class Snapshot(NamedTuple):
-    """A finished job's state, as lists of leaves that are joined along their tiles.
+    """A finished job's state, from which the same job can go on for longer, in tiles of any shape.
 
-    It fits jobs whose tiles have the same `shape`, which is held as text.
+    Attributes:
+        outline: the paths and types of the state's arrays, which that job's must match.
+        parts: for `states.by_run`. Each holds its state as a list of arrays.
     """
 
-    shape: str
+    outline: str
     eval_points: np.ndarray
-    waves: list[list[np.ndarray]]
+    parts: list[Tiles]
 
 
 class Job:
@@ -116,7 +118,7 @@ class Job:
         """
         request, grid, duration = self.request, self.request.grid.distinct, self.request.duration
         collector = Collector(request, self.eval_points, judge)
-        pruner = request.prune_by and pruning.Pruner(grid, duration, *request.prune_by)
+        pruner = request.prune_by and pruning.Pruner(grid, duration, request.prune_by)
 
         def runner(plan: waves.Waves) -> Runner:
             compiled, members = self.compile(plan), np.arange(grid.members)
@@ -129,18 +131,22 @@ class Job:
 
         with precision(self._data.dtype):
             first, begin, begun = runner(self.waves), 0, None
-            shape = repr((self.waves.layout[:3], first.outline))
-            if resume and resume.shape == shape:
-                begin, begun = int(resume.eval_points[-1]), self._extended(resume, first.blank)
+            outline = repr(first.outline)
+            if resume and resume.outline == outline:
+                begin = int(resume.eval_points[-1])
+                begun = states.packed(self._extended(resume, first.blank), first)
                 first.progress(begin)
             size = (
                 limits.size_in_bytes(first.program.start.out_info) * first.tiles // self.waves.tiles
             )
             stops = [begin, *self._pauses(begin, size), duration]
             stages = packing.train(first, stops, begun, collector, pruner, self._sizes, runner)
-            states = [self._lasting(tiles.state) for tiles in stages if size <= snapshot_bytes]
-        kept = [jax.tree.leaves(state) for state in states]
-        return collector.finish(), Snapshot(shape, self.eval_points, kept) if kept else None
+            kept = [
+                Tiles(runs, jax.tree.leaves(self._lasting(state)))  # type: ignore[arg-type]
+                for runs, state in stages
+                if size <= snapshot_bytes
+            ]
+        return collector.finish(), Snapshot(outline, self.eval_points, kept) if kept else None
 
     def _specification(self, plan: waves.Waves) -> program.Specification:
         inputs = self.request.grid.distinct.cut(
@@ -165,18 +171,14 @@ class Job:
         is_cheap = state_bytes <= min(
             seconds * tuning.PACKING_BYTES_A_SECOND, tuning.MOST_PACKING_BYTES
         )
-        if (
-            may_gain
-            and is_cheap
-            and seconds >= tuning.PACKING_SECONDS
-            and request.devices.platform == "cpu"
-        ):
+        is_long = seconds >= tuning.PACKING_SECONDS
+        if may_gain and is_cheap and is_long and request.devices.platform == "cpu":
             return sorted({rung for rung in rungs if begin < rung < request.duration})
         return []
 
     def _extended(self, snapshot: Snapshot, blank: TileState) -> TileState:
         """A shorter job's last state as this job's, with room for the longer history."""
-        leaves = [*map(np.concatenate, zip(*snapshot.waves, strict=True))]
+        leaves: list[Any] = list(states.by_run(snapshot.parts).state)
         state = unflatten(self._lasting(blank), leaves)
         known = np.searchsorted(snapshot.eval_points, self._points)
         run, convergence = state.run, state.run.convergence

@@ -6,12 +6,10 @@ A tile costs the same however many of its runs are frozen or pruned, until all o
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
 
-import jax
 import numpy as np
 
-from perceptron_jax.engine import tuning, waves
+from perceptron_jax.engine import states, tuning, waves
 from perceptron_jax.engine.collect import Collector
 from perceptron_jax.engine.pruning import Pruner
 from perceptron_jax.engine.runner import Runner, Tiles, join
@@ -30,9 +28,10 @@ def train(
 ) -> Iterator[Tiles]:
     """Train from the first of the times `stops` to the last, and give the results to `collector`.
 
-    This yields the last state in the first runner's tiles, unless runs were pruned.
+    Unless runs were pruned, this yields the parts of their last state, for `states.by_run`.
     """
-    first, pool, end = runner, _Pool(runner.grid.runs), stops[-1]
+    held: list[Tiles] = []
+    end = stops[-1]
     for stage in itertools.pairwise(stops[:-1]):
         runs, begun = tiles = join(runner.train(stage, begun))
         live = (runs >= 0) & ~begun.run.convergence.frozen
@@ -50,7 +49,7 @@ def train(
         ended = _ended(runner, tiles, (stage[1], end))
         collector.add_tiles(ended, runs, pruned=live)
         # The frozen runs' curves are now complete, and the others will overwrite theirs.
-        pool.put(Tiles(runs, ended._replace(run=begun.run)))
+        held = [states.by_run([*held, Tiles(runs, ended._replace(run=begun.run))])]
         if pruner and not len(going := np.intersect1d(going, pruner.judge(collector, stage[1]))):
             runner.progress(left)
             return
@@ -58,15 +57,12 @@ def train(
         runner = dataclasses.replace(
             runner if plan is runner.waves else recompiled(plan), members=going
         )
-        begun = pool.take(runner).state
+        begun = states.packed(held[0].state, runner)
+    yield from () if pruner else held
     for tiles in runner.train((stops[-2], end), begun):
         collector.add_tiles(tiles.state, tiles.runs)
-        if runner is first:
+        if not pruner:
             yield tiles
-        elif not pruner:
-            pool.put(tiles)
-    if runner is not first and not pruner:
-        yield pool.take(first)
 
 
 def _cheapest(
@@ -86,40 +82,4 @@ def _cheapest(
 def _ended(runner: Runner, tiles: Tiles, span: tuple[int, int]) -> TileState:
     """The last state if every run froze now. That takes one measurement, and no training."""
     quiet = Runner(runner.program, runner.waves, runner.shared, runner.grid, runner.members)
-    return join(quiet.train(span, _freeze(tiles.state, True))).state
-
-
-def _freeze(state: TileState, lanes: Any) -> TileState:
-    convergence = state.run.convergence._replace(frozen=state.run.convergence.frozen | lanes)
-    return state._replace(run=state.run._replace(convergence=convergence))
-
-
-class _Pool:
-    """Each run's latest state, from which tiles can be packed afresh."""
-
-    def __init__(self, runs: int) -> None:
-        self._runs = runs
-        self._state: Any = None
-
-    def put(self, tiles: Tiles) -> None:
-        runs, state = tiles
-        if self._state is None:
-            self._state = jax.tree.map(
-                lambda a: np.zeros((self._runs, *a.shape[3:]), a.dtype), state
-            )
-        for whole, part in zip(*map(jax.tree.leaves, (self._state, state)), strict=True):
-            whole[runs[runs >= 0]] = np.broadcast_to(part, runs.shape + part.shape[3:])[runs >= 0]
-
-    def take(self, runner: Runner) -> Tiles:
-        """The runner's tiles. A step count that runs share comes from one that is not frozen."""
-        runs = runner.cut(np.arange(runner.tiles))[1]
-        is_live = (runs >= 0) & ~self._state.run.convergence.frozen[runs]
-
-        def lanes(whole: np.ndarray, like: np.ndarray) -> np.ndarray:
-            chosen, live = runs, is_live
-            for axis in (axis for axis in (2, 1) if like.shape[axis] == 1):
-                first = live.argmax(axis, keepdims=True)
-                chosen, live = (np.take_along_axis(a, first, axis) for a in (chosen, live))
-            return whole[chosen]
-
-        return Tiles(runs, _freeze(jax.tree.map(lanes, self._state, runner.blank), runs < 0))
+    return join(quiet.train(span, states.freeze(tiles.state, True))).state

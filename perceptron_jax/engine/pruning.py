@@ -6,6 +6,7 @@ import numpy as np
 
 from perceptron_jax.engine.collect import Collector
 from perceptron_jax.engine.grid import Grid
+from perceptron_jax.engine.request import Pruning
 
 # Each rung is this many times as late as the last, and keeps one setting in as many.
 FACTOR = 3
@@ -33,29 +34,26 @@ def survivors(merit: np.ndarray, earlier: np.ndarray, rungs_left: int) -> np.nda
 
 
 class Pruner:
-    """Which settings are still in the race, by the result `name` times `sign`.
+    """Which settings are still in the race. They compete only with those of their own family."""
 
-    Each value on the grid's first axis is a family, and settings compete only within their own.
-    """
-
-    def __init__(self, grid: Grid, duration: int, name: str, sign: int) -> None:
-        self._duration, self._name, self._sign, self._last = (
-            duration,
-            name,
-            sign,
-            rungs(duration)[0],
-        )
-        self._alive = np.ones((grid.shape[0], math.prod(grid.shape[1 : len(grid.settings)])), bool)
-        self._members = np.arange(grid.members).reshape(*self._alive.shape, -1)
+    def __init__(self, grid: Grid, duration: int, by: Pruning) -> None:
+        self._duration, self._by, self._last = duration, by, rungs(duration)[0]
+        shape = grid.shape[: len(grid.settings)]
+        self._alive = np.ones(math.prod(shape), bool)
+        self._members = np.arange(grid.members).reshape(len(self._alive), -1)
+        # A family is a value of the first axis, with a value of each axis that is kept apart.
+        apart = [k for k, name in enumerate(grid.settings) if k == 0 or name in by.apart]
+        settings = np.moveaxis(np.arange(len(self._alive)).reshape(shape), apart, range(len(apart)))
+        self._families = settings.reshape(math.prod(shape[k] for k in apart), -1)
 
     def judge(self, collector: Collector, time: int) -> np.ndarray:
         """The members of the grid that go on from this rung."""
-        curves = np.array([collector.at(self._name, at) for at in (time, self._last)])
-        means = self._sign * curves.reshape(2, *self._alive.shape, -1).mean(3)
+        curves = np.array([collector.at(self._by.name, at) for at in (time, self._last)])
+        means = self._by.sign * curves.reshape(2, len(self._alive), -1).mean(2)
         (merit, earlier), self._last = np.nan_to_num(means, nan=-np.inf), time
         left = round(math.log(self._duration / time, FACTOR))
-        for family, own in enumerate(self._alive):
-            going = np.flatnonzero(own)
-            kept = going[survivors(merit[family, going], earlier[family, going], left)]
-            own[np.setdiff1d(going, kept)] = False
+        for family in self._families:
+            going = family[self._alive[family]]
+            kept = going[survivors(merit[going], earlier[going], left)]
+            self._alive[np.setdiff1d(going, kept)] = False
         return self._members[self._alive].ravel()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -15,6 +16,18 @@ from perceptron_jax.engine.layout import Layout
 from perceptron_jax.engine.tiling import Sizes
 
 
+class Pruning(NamedTuple):
+    """The curve by which settings are pruned, and its sign: 1 if it is to be high, else −1.
+
+    Attributes:
+        apart: axes, beside the grid's first, across whose values settings do not compete.
+    """
+
+    name: str
+    sign: int
+    apart: tuple[str, ...] = ()
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Request:
     """One static configuration over a grid.
@@ -24,7 +37,6 @@ class Request:
             a job is given or gives is in that unit.
         shown: the times of the curves' points.
         layout: overrides the planned one.
-        prune_by: the result by which settings are pruned, and 1 if it is to be high, else -1.
         spare_compiling: compiling is most of the wait, so XLA is asked to optimise less.
         start: the shapes of any parameters that `Job.run` is to be given for each fold.
     """
@@ -36,7 +48,7 @@ class Request:
     shown: np.ndarray
     devices: Devices
     layout: Layout | None = None
-    prune_by: tuple[str, int] | None = None
+    prune_by: Pruning | None = None
     spare_compiling: bool = False
     start: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from perceptron_jax.core.algorithm import Algorithm
 from perceptron_jax.core.losses import Loss
+from perceptron_jax.core.models import Perceptron
 from perceptron_jax.core.objective import Objective
 from perceptron_jax.core.optimizers import Optimizer, Schedule
 from perceptron_jax.core.settings import Settings
@@ -61,6 +62,12 @@ class Parts:
     @property
     def is_trick(self) -> bool:
         return self.model is not None and self.optimizer is None
+
+    @property
+    def is_single_layer(self) -> bool:
+        """Whether the model is a `Perceptron` with no hidden layer, and one rate."""
+        model = self.model
+        return isinstance(model, Perceptron) and not (model.hidden or model.scales_by_layer)
 
     def arguments(self, function: str, settings: Settings) -> dict[str, Any]:
         """The keyword arguments that the `routes` give to one of the run's functions."""

@@ -1,13 +1,13 @@
 """The table of `Runs.compare`, as text, HTML, Markdown and LaTeX."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from perceptron_jax.analysis import families, ranking
-from perceptron_jax.errors import choose
+from perceptron_jax.errors import choose, option
 from perceptron_jax.report import text, wording
 from perceptron_jax.results.results import Results
 
@@ -55,12 +55,9 @@ def quantity(runs: Results, metric: str) -> str:
     split, _, kind = metric.partition("_")
     rows = {"train": "training", "val": "held-out", "test": "test"}.get(split)
     name = runs.scoring.name if kind == "score" and runs.scoring.name else kind
+    if split == "train" and kind and runs.is_drawn:
+        return f"fresh-sample {name}"
     return f"{rows} {name}" if rows and kind else metric.replace("_", " ")
-
-
-def tuned_axes(runs: Results, keys: Sequence[str]) -> list[str]:
-    """The settings, beside these, that have several values."""
-    return [name for name in runs.settings if name not in keys and len(runs.axes.get(name, ())) > 1]
 
 
 def compare(runs: Results, keys: list[str], metric: str | None) -> Comparison:
@@ -71,10 +68,9 @@ def compare(runs: Results, keys: list[str], metric: str | None) -> Comparison:
     ranked, chooser = ranking.rank_runs(runs, metric), ranking.criterion(runs, metric)[0]
     is_ranked = metric == chooser and metric.endswith("_score")
     compared = ranked.by_seed if is_ranked else ranking.by_seed(runs, metric)
-    if not chooser:  # Nothing can pick a best setting, so each has a row of its own.
-        keys = [*keys, *tuned_axes(runs, keys)]
+    keys = [*keys, *ranking.undecided_axes(runs, metric, keys)]
     records = [record for _, record in families.compare(runs, keys, ranked, compared)]
-    tuned, first = tuned_axes(runs, keys), "leader" if chooser else "first"
+    tuned, first = ranking.tuned_axes(runs, keys), "leader" if chooser else "first"
     rows = []
     for place, record in enumerate(records):
         is_edge = bool({"lowest", "highest"} & set(record["rate_cautions"]))
@@ -96,6 +92,8 @@ def compare(runs: Results, keys: list[str], metric: str | None) -> Comparison:
         f"{choice} Means over {seeds:,} seed{'s' * (seeds > 1)} ± a 95% interval; differences are "
         f"paired by seed. {_seeds_vary(runs)} {wording.FAILED_KEY}"
     )
+    if metric.endswith("_loss") and (caution := loss_caution(runs)):
+        caption += f" {caution}"
     if any(record["pruned"] for record in records):
         caption += (
             " A pruned setting is shown where it stopped, is not set against the leader, and does "
@@ -106,6 +104,16 @@ def compare(runs: Results, keys: list[str], metric: str | None) -> Comparison:
     best = [f"best {name.removeprefix('learning_')}" for name in tuned]
     header = [*keys, *best, quantity(runs, metric), f"against {first}", "failed"]
     return Comparison(records, header, rows, caption)
+
+
+def loss_caution(runs: Results) -> str | None:
+    """A sentence, if an objective's loss ranks runs in which it means different things."""
+    if not (axes := ranking.undecided_axes(runs, None, ())) or not runs.scoring.rank_by:
+        return None
+    return (
+        f"The loss changes its meaning with {' and '.join(axes)}, so the lowest need not be the "
+        f"best. Choose by a metric or a probe, with {option('rank_by')}."
+    )
 
 
 def leaderboard(runs: Results, caption: str, most: int = 10) -> str:
@@ -131,7 +139,7 @@ def leaderboard(runs: Results, caption: str, most: int = 10) -> str:
 def _seeds_vary(runs: Results) -> str:
     if "train_size" in runs.settings:
         return "A seed sets the training rows, the start and the row order."
-    if any(group.facts.get("is_drawn") for group in runs.groups):
+    if runs.is_drawn:
         return "A seed sets the start and the draws."
     return "A seed sets the start and the row order, so the interval is for these rows alone."
 

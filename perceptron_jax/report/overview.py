@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from perceptron_jax.analysis.families import FAMILY
+from perceptron_jax.analysis.ranking import tuned_axes
 from perceptron_jax.errors import option
 from perceptron_jax.report import comparison
 from perceptron_jax.report.comparison import Comparison
@@ -34,16 +35,20 @@ def sentences(results: Results, summary: dict[str, Any]) -> list[str]:
     if best is None:
         return [*lines, "There is no best setting, because runs diverged at every one."]
     names = dict.fromkeys((sweep["kind"], *sweep["swept"]))
-    setting = ", ".join(f"{name} {number(best[name])}" for name in names if best[name] is not None)
+    setting = ", ".join(
+        f"{name} {number(best[name])}" for name in names if best.get(name) is not None
+    )
     measure = comparison.quantity(results, best["measure"])
-    return [*lines, f"Best: {setting}, with {measure} {best['score']:.4g}."]
+    lines.append(f"Best: {setting}, with {measure} {best['score']:.4g}.")
+    return [*lines, *filter(None, [comparison.loss_caution(results)])]
 
 
 def table(results: Results) -> Comparison | None:
-    """Each objective or algorithm, and optimizer, at its best; None if nothing is measured."""
+    """Each family at its best, or in one family each setting; None if nothing is measured."""
     if not results.measures:
         return None
-    swept = [name for name in FAMILY if name in results.axes]
+    swept = tuned_axes(results, ["learning_rate"])
+    swept = [name for name in swept if name in FAMILY] or swept
     return comparison.compare(results, swept or [results.subject], None)
 
 

@@ -35,11 +35,14 @@ class Scoring(NamedTuple):
         name: of its score, such as accuracy. It is empty for an objective or an algorithm.
         rank_by: what orders its settings, as in `run_sweep`. It is empty if nothing does.
         worst: [folds, blocks], the held-out error that scores 0, where that is known.
+        loss_axes: the settings that change what an objective's loss means, such as a temperature,
+            if the loss ranks the runs only by default. It cannot choose among their values.
     """
 
     name: str
     rank_by: str
     worst: np.ndarray | None
+    loss_axes: tuple[str, ...] = ()
 
     @property
     def sign(self) -> int:
@@ -197,6 +200,11 @@ class Results:
             if "/" not in name and name != "params"
             if all(name in g.arrays and g.arrays[name].ndim == 4 for g in self.groups)
         ]
+
+    @property
+    def is_drawn(self) -> bool:
+        """Whether the runs trained on fresh draws, so that `train_*` is measured on other ones."""
+        return self.groups[0].facts.get("is_drawn", False)
 
     @property
     def subject(self) -> str:

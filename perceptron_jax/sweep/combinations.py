@@ -10,7 +10,6 @@ import numpy as np
 import optax
 
 from perceptron_jax.core import metrics, probes
-from perceptron_jax.core.models import Perceptron
 from perceptron_jax.core.supervised import Coding
 from perceptron_jax.errors import UsageError, option
 from perceptron_jax.exact.job import SOLVABLE
@@ -77,7 +76,7 @@ def _with_methods(
     methods: Choices, picked: dict[str, Any], parts: Parts
 ) -> Iterator[tuple[dict[str, Any], Parts]]:
     """The parts with their losses. The trick and the solver take fewer parts, and one layer."""
-    losses, sets, model = [*map(loss_of, methods.values)], [picked["method"]], parts.model
+    losses, sets = [*map(loss_of, methods.values)], [picked["method"]]
     if methods.values[picked["method"][0]] == TRICK:
         parts = dataclasses.replace(parts, optimizer=None)
         picked = {n: place for n, place in picked.items() if n not in ("optimizer", "batch_size")}
@@ -87,8 +86,7 @@ def _with_methods(
         parts = dataclasses.replace(parts, optimizer=_solved, is_solved=True, schedule=None)
         sets = [[place] for place in sets[0] if losses[place] in map(loss_of, SOLVABLE)]
         picked = {n: place for n, place in picked.items() if n not in ("schedule", "batch_size")}
-    is_layer = isinstance(model, Perceptron) and not (model.hidden or model.scales_by_layer)
-    for own in sets if is_layer or not (parts.is_trick or parts.is_solved) else ():
+    for own in sets if parts.is_single_layer or not (parts.is_trick or parts.is_solved) else ():
         chosen = tuple(losses[place] for place in own)
         coding = parts.coding._replace(joint=chosen[0].joint)
         yield picked | {"method": own}, dataclasses.replace(parts, losses=chosen, coding=coding)

@@ -1,6 +1,7 @@
 """From the arrays and frames that a caller gives to checked `Dataset`s."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -57,6 +58,11 @@ def read(x: Any, y: Any, options: Options, reader: FrameReader) -> Examples:
         positions, rows = np.arange(len(x.y)), len(x.y)
     elif y is None:
         raise UsageError("y is missing. Give the targets, or the name of a data frame's column.")
+    elif isinstance(x, Mapping) and any(getattr(column, "ndim", 1) > 1 for column in x.values()):
+        raise UsageError(
+            "A model takes one array, or a frame whose columns hold one value a row. For a tree "
+            f"of arrays, write an {option('objective')}."
+        )
     elif is_table:
         train, labels, rows = reader.read_frame(x, y, options)
         train = dataclasses.replace(train, x=aligned(train.x))

@@ -5,17 +5,11 @@ That is the whole summary of an objective or an algorithm. `tables/winner/` adds
 
 from typing import Any
 
-import numpy as np
-
-from perceptron_jax.analysis import families, ranking
-from perceptron_jax.analysis.ranking import Ranking
+from perceptron_jax.analysis import families, leaders, ranking
 from perceptron_jax.results.results import Results
 from perceptron_jax.sweep import digests
 from perceptron_jax.sweep.choices import read_parts
 from perceptron_jax.sweep.plan import Plan
-
-# How many of the best settings a summary lists.
-_LISTED = 10
 
 
 def summarise(plan: Plan, results: Results) -> dict[str, Any]:
@@ -27,9 +21,7 @@ def summarise(plan: Plan, results: Results) -> dict[str, Any]:
         "sha256": digests.of_tables(design)[0],
         "notes": list(design.notes),
     }
-    listed, best = best_settings(results, ranked), None
-    if listed and listed[0]["score"] is not None:
-        best = listed[0] | {"measure": ranking.criterion(results, None)[0]}
+    best, listed = leaders.best_setting(results), leaders.best_settings(results, ranked)
     return {"data": data, "best": best, "sweep": facts(plan, results), "ranking": listed}
 
 
@@ -54,28 +46,9 @@ def facts(plan: Plan, results: Results) -> dict[str, Any]:
         "conditions": digests.conditions(plan),
         "metric": plan.scoring.name,
         "rank_by": plan.scoring.rank_by,
+        "loss_axes": list(plan.scoring.loss_axes),
         "is_union": plan.is_union,
         "statuses": families.status_counts(status),
         "swept": [name for name in results.settings if len(results.axes.get(name, ())) > 1],
         "notes": plan.notes,
     }
-
-
-def best_settings(results: Results, ranked: Ranking) -> list[dict[str, Any]]:
-    """The entry `ranking`, which is empty if nothing ranks the runs."""
-    status = results.by_setting("status")
-    differ = results.fact("seeds_differ") & (status.shape[1] > 1)
-    return [
-        {
-            **results.setting(row),
-            "score": _finite(ranked.score[row]),
-            "seed_sd": _finite(ranked.by_seed[row].std(ddof=1)) if differ[row] else None,
-            "statuses": families.status_counts(status[row]),
-        }
-        for row in (ranked.order[:_LISTED] if results.scoring.rank_by else ())
-    ]
-
-
-def _finite(value: Any) -> float | None:
-    """JSON has no NaN."""
-    return float(value) if np.isfinite(value) else None

@@ -15,7 +15,7 @@ from perceptron_jax.engine.data import Data
 from perceptron_jax.engine.devices import Devices
 from perceptron_jax.engine.grid import Grid
 from perceptron_jax.engine.job import Job
-from perceptron_jax.engine.request import Request
+from perceptron_jax.engine.request import Pruning, Request
 from perceptron_jax.engine.tracing import afresh
 from perceptron_jax.errors import UsageError, choose, option
 from perceptron_jax.exact.job import ExactJob
@@ -258,7 +258,12 @@ def _scoring(grid: Expansion, options: Options, monitors: list[Any]) -> Scoring:
         usual = {"method": ("score", "loss"), "objective": ("loss",)}.get(options.kind, ())
         choose("rank_by", str(options.rank_by), dict.fromkeys((*usual, *signed)))
     if not isinstance(design, ModelDesign):
-        return Scoring("", options.rank_by or "loss" * (options.kind == "objective"), None)
+        if options.rank_by or options.kind == "algorithm":
+            return Scoring("", options.rank_by or "", None)
+        routes = (route for variant in grid.variants for route in variant.learner.parts.routes)
+        of_loss = {"objective", *(route.setting for route in routes if route.function == "loss")}
+        of_loss.discard("learning_rate")
+        return Scoring("", "loss", None, tuple(name for name in grid.axes if name in of_loss))
     name = "accuracy" if design.dataset.classes else "R²"
     if design.weights is not None:
         name = "balanced accuracy" if design.dataset.weights is None else f"weighted {name}"
@@ -281,20 +286,18 @@ def _has_one_own_loss(grid: Expansion, design: ModelDesign) -> bool:
     return not (design.dataset.classes or loss in LOSSES.values() or others or varies)
 
 
-def _prune_by(
-    scoring: Scoring, design: Design, options: Options, monitor: Monitor
-) -> tuple[str, int]:
-    """The curve on which settings are pruned, and its sign."""
+def _prune_by(scoring: Scoring, design: Design, options: Options, monitor: Monitor) -> Pruning:
+    """The curve on which settings are pruned."""
     if not scoring.rank_by:
         raise UsageError(
             f"Pruning needs {option('rank_by')}, to say which metric or probe is best."
         )
     name, sign = scoring.rank_by.lstrip("-"), scoring.sign
     if name in options.own_probes and name not in options.own_metrics:
-        return name, sign
+        return Pruning(name, sign)
     if "val" in monitor.splits:
-        return f"val_{name}", sign
+        return Pruning(f"val_{name}", sign, scoring.loss_axes)
     # Drawn data is measured on a sample that no run trains on, and an objective may have no more.
     if design.draw or options.kind != "method":
-        return f"train_{name}", sign
+        return Pruning(f"train_{name}", sign, scoring.loss_axes)
     raise UsageError("Pruning needs a validation set or folds, on which to judge settings.")

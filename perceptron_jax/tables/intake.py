@@ -1,4 +1,7 @@
-"""Reading the data frames that are given to `run_sweep`. This is the sweep's `FrameReader`."""
+"""Reading the data frames that are given to `run_sweep`. This is the sweep's `FrameReader`.
+
+The reading of tables is imported only once there is a frame, so a sweep of arrays does without it.
+"""
 
 import dataclasses
 from typing import Any
@@ -11,15 +14,15 @@ from perceptron_jax.rows.foreign import is_frame
 from perceptron_jax.sweep import arrays
 from perceptron_jax.sweep.examples import task_of
 from perceptron_jax.sweep.options import Options
-from perceptron_jax.tables.formats import frames
-from perceptron_jax.tables.formats.arrays import with_target
-from perceptron_jax.tables.reading.encoding import load_like
-from perceptron_jax.tables.reading.loading import load
-from perceptron_jax.tables.reading.table import Numbers, Text
 
 
 def read_frame(x: Any, y: Any, options: Options) -> tuple[Dataset, np.ndarray, int]:
     """The rows as the reader decides, the user's own labels, and how many rows the frame has."""
+    from perceptron_jax.tables.formats import frames
+    from perceptron_jax.tables.formats.arrays import with_target
+    from perceptron_jax.tables.reading.loading import load
+    from perceptron_jax.tables.reading.table import Numbers, Text
+
     given = frames.columns_of(x)
     table = frames.read_frame("table", x, given)
     if isinstance(y, str):
@@ -52,6 +55,9 @@ def read_frame(x: Any, y: Any, options: Options) -> tuple[Dataset, np.ndarray, i
 
 def read_like(train: Dataset, name: str, given: Any, dtype: str) -> Dataset:
     """The validation or test rows `(x, y)`, where `y` may name a column of `x`."""
+    from perceptron_jax.tables.formats import frames
+    from perceptron_jax.tables.reading.encoding import load_like
+
     x, y = given
     if isinstance(y, str) and y != train.target_name:
         if y not in (columns := frames.columns_of(x) if is_frame(x) else {}):

@@ -95,7 +95,7 @@ def load(folder: str | PathLike[str], **again: Any) -> Runs:
         >>> import tempfile, perceptron_jax as pj
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     pj.run_sweep([[-1.0], [1.0]], [0, 1]).save(folder, figures=False)
-        ...     pj.load(folder).predict([[2.0]]).tolist()
+        ...     pj.load(folder).predict([[0.5]]).tolist()
         [1]
     """
     path = user_path(folder).resolve()
@@ -111,7 +111,8 @@ def load(folder: str | PathLike[str], **again: Any) -> Runs:
         predictor = load_predictor(path, **again) if has_model and summary["best"] else None
         findings = Findings(summary, predictor, None, arrays.read_arrays(path / "view.npz"))
         facts = summary["sweep"]
-        scoring = Scoring(facts["metric"], facts.get("rank_by", "score"), None)
+        loss_axes = tuple(facts.get("loss_axes", ()))
+        scoring = Scoring(facts["metric"], facts.get("rank_by", "score"), None, loss_axes)
         if summary["format_version"] == 1:
             results = format1.read_runs(path, summary, scoring)
         else:

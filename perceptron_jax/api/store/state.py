@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,6 +13,8 @@ import numpy as np
 from perceptron_jax.api.store.arrays import read_arrays, write_arrays
 from perceptron_jax.core.models import Perceptron
 from perceptron_jax.engine.job import Snapshot
+from perceptron_jax.engine.runner import Tiles
+from perceptron_jax.engine.states import by_run
 from perceptron_jax.sweep.execute import State
 from perceptron_jax.sweep.plan import Plan
 
@@ -30,16 +33,16 @@ def plain_call(plan: Plan) -> dict[str, Any]:
 
 
 def write(path: Path, plan: Plan, last: State) -> None:
-    arrays, batches = {}, []
+    arrays, outlines = {}, []
     for batch, (seeds, snapshots) in enumerate(last.batches):
         arrays[f"{batch}/seeds"] = seeds
-        batches.append([s and (s.shape, 1, len(s.waves[0])) for s in snapshots])
+        outlines.append([snapshot and snapshot.outline for snapshot in snapshots])
         for number, snapshot in enumerate(snapshots):
             if snapshot is not None:
                 arrays[f"{batch}/{number}/points"] = snapshot.eval_points
-                for place, waves in enumerate(zip(*snapshot.waves, strict=True)):
-                    arrays[f"{batch}/{number}/{place}"] = np.concatenate(waves)[None]
-    head = {"call": plain_call(plan), "epochs": last.duration, "batches": batches}
+                for place, leaf in enumerate(by_run(snapshot.parts).state):
+                    arrays[f"{batch}/{number}/{place}"] = np.asarray(leaf)
+    head = {"call": plain_call(plan), "duration": last.duration, "outlines": outlines}
     write_arrays(path, [(".layout", json.dumps(head, default=_plain))], arrays.items())
 
 
@@ -48,16 +51,20 @@ def read(path: Path) -> tuple[dict[str, Any], State]:
     arrays = read_arrays(path)
     head = json.loads(arrays[".layout"].item(), object_hook=_revived)
 
-    def snapshot(prefix: str, shape: str, waves: int, leaves: int) -> Snapshot:
-        stacks = [arrays[f"{prefix}/{place}"] for place in range(leaves)]
-        each = [[stack[wave] for stack in stacks] for wave in range(waves)]
-        return Snapshot(shape, arrays[f"{prefix}/points"], each)
+    if "outlines" not in head:  # Before format 4. Runs of another version are trained again anyway.
+        return head["call"], State(head["epochs"], [])
+
+    def snapshot(prefix: str, outline: str) -> Snapshot:
+        names = (f"{prefix}/{place}" for place in itertools.count())
+        leaves: Any = [arrays[name] for name in itertools.takewhile(arrays.__contains__, names)]
+        runs = np.arange(len(leaves[0])).reshape(-1, 1, 1)
+        return Snapshot(outline, arrays[f"{prefix}/points"], [Tiles(runs, leaves)])
 
     batches = []
-    for batch, sizes in enumerate(head["batches"]):
-        snapshots = [size and snapshot(f"{batch}/{n}", *size) for n, size in enumerate(sizes)]
+    for batch, outlines in enumerate(head["outlines"]):
+        snapshots = [each and snapshot(f"{batch}/{n}", each) for n, each in enumerate(outlines)]
         batches.append((arrays[f"{batch}/seeds"], snapshots))
-    return head["call"], State(head["epochs"], batches)
+    return head["call"], State(head["duration"], batches)
 
 
 def _plain(value: Any) -> Any:

@@ -16,7 +16,7 @@ from perceptron_jax.report.figures.style import STATUS_COLOURS, draw_band, plain
 
 _BAND = (
     "Lines are medians over seeds, and bands span the 10th to 90th percentile over seeds, each "
-    "seed averaged over its folds. Diverged seeds are left out; seeds that cannot differ have no "
+    "seed averaged over any folds. Diverged seeds are left out; seeds that cannot differ have no "
     "band."
 )
 # How each kind of run that must not be taken for a finished one is marked.
@@ -119,6 +119,7 @@ def status(series: Sequence[Series], quantity: str, style: str) -> tuple[Figure,
         ax.set_yticks(range(len(series)), [line.label for line in series])
         ax.set(xlim=(-0.5, len(all_rates) - 0.5), ylim=(len(series) - 0.5, -0.5))
         ax.set_xlabel("learning rate")
+        ax.xaxis.set_visible(bool(all_rates.any()))
         ax.spines[:].set_visible(False)
         ax.tick_params(length=0)
         keys = [Patch(color=c, label=name) for name, c in STATUS_COLOURS.items() if c in colours]

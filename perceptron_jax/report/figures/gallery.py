@@ -34,6 +34,8 @@ def save_comparisons(
     lines, label = _lines(sweeps, metric, by, origins, each_rate=True)
     captions = {}
     for kind, function in COMPARISONS.items():
+        if kind == "rates" and sweeps[0].subject != "model" and not any(s.best_rate for s in lines):
+            continue  # An algorithm need not have a learning rate.
         if kind == "rates" and not sweeps[0].scoring.rank_by:
             lines, label = _lines(sweeps, metric, by, origins, each_rate=False)
         figure, captions[f"{kind}.png"] = function(lines, label, style)
@@ -56,6 +58,7 @@ def _lines(
         metric = "train_score" if len(set(usual)) > 1 and sweeps[0].scoring.name else usual[0]
     labels = {quantity(runs, metric) for runs in sweeps}
     label = labels.pop() if len(labels) == 1 else metric.replace("_", " ")
-    keys = series.with_every_axis(sweeps[0], metric, by)
+    # Sweeps of models may differ in their families, which `split` finds once it has pooled them.
+    keys = by if sweeps[0].subject == "model" else series.line_keys(sweeps[0], metric, by)
     keys = [key for key in keys if each_rate or key != "learning_rate" or key in by]
     return series.split(sweeps, metric, keys, origins), label

@@ -12,7 +12,6 @@ from perceptron_jax.analysis.families import FAMILY, group
 from perceptron_jax.analysis.ranking import by_seed
 from perceptron_jax.errors import UsageError, choose
 from perceptron_jax.names import CUT_SHORT, PRUNED, STATUSES
-from perceptron_jax.report.comparison import tuned_axes
 from perceptron_jax.report.figures import style
 from perceptron_jax.results.results import Results, Timeline
 
@@ -120,12 +119,13 @@ def _family_keys(settings: dict[str, np.ndarray]) -> list[str]:
     return keys if {*keys} - {"method", "model"} else ["method", "model"]
 
 
-def with_every_axis(runs: Results, metric: str, by: Sequence[str]) -> Sequence[str]:
-    """`by`; and if nothing can pick a best setting of the other axes, those axes too."""
-    if ranking.criterion(runs, metric)[0]:
-        return by
-    keys = by or _family_keys(runs.settings)
-    return [*keys, *tuned_axes(runs, keys)]
+def line_keys(runs: Results, metric: str, by: Sequence[str]) -> list[str]:
+    """The settings that tell lines apart: `by` or the family, and any that nothing can choose."""
+    keys = [*(by or _family_keys(runs.settings))]
+    if not by and runs.subject != "model" and all(len(runs.axes.get(k, ())) < 2 for k in keys):
+        # One objective or algorithm is no comparison, so its own settings make the lines.
+        keys = ranking.tuned_axes(runs, ["learning_rate"]) or keys
+    return [*keys, *ranking.undecided_axes(runs, metric, keys)]
 
 
 def _pooled(sweeps: Sequence[Results], origins: Sequence[Origin], metric: str) -> _Pool:

@@ -18,7 +18,7 @@ import duckdb
 from perceptron_jax.errors import UsageError, option
 from perceptron_jax.rows import limits
 from perceptron_jax.tables.formats import duck
-from perceptron_jax.tables.formats.layout import SPACES, Layout, find_layout, spaces_to_tabs
+from perceptron_jax.tables.formats.layout import SPACES, FileLayout, find_layout, spaces_to_tabs
 from perceptron_jax.tables.reading import cells
 from perceptron_jax.tables.reading.table import (
     Column,
@@ -110,7 +110,7 @@ def _estimate_rows(path: Path, head: Sequence[str]) -> int:
     return size * len(head) // sum(map(len, head))
 
 
-def _plain_columns(layout: Layout, style: str, options: ReadOptions, commas: bool) -> list[int]:
+def _plain_columns(layout: FileLayout, style: str, options: ReadOptions, commas: bool) -> list[int]:
     """Choose the columns that DuckDB may parse as numbers. The rest are read as text for now.
 
     A target that may hold class labels stays text, so that the labels keep their spelling.
@@ -135,7 +135,7 @@ def _plain_columns(layout: Layout, style: str, options: ReadOptions, commas: boo
     return [j for j in range(layout.width) if j not in as_text and is_plain(j)]
 
 
-def _run(parse: Callable, path: Path, layout: Layout, encoding: str | None) -> list[Column]:
+def _run(parse: Callable, path: Path, layout: FileLayout, encoding: str | None) -> list[Column]:
     """Parse the file in place if DuckDB accepts it as it is, and a tidied copy if not."""
     if layout.separator != SPACES and not layout.skip and encoding is None:
         # DuckDB rejects mixed line endings and lines of only spaces, which the copy below removes.
@@ -152,7 +152,7 @@ def _run(parse: Callable, path: Path, layout: Layout, encoding: str | None) -> l
         return parse(copy, "none")
 
 
-def _explain(message: str, name: str, layout: Layout) -> str:
+def _explain(message: str, name: str, layout: FileLayout) -> str:
     """Turn DuckDB's page-long report into a cause and a remedy."""
     line = int(found[1]) + layout.skip if (found := re.search(r"on Line: (\d+)", message)) else 0
     place = f"{name}, line {line}" if line else name

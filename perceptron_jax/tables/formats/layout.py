@@ -23,7 +23,7 @@ _ROWS_TO_JUDGE = 20
 Row = list[str]
 
 
-class Layout(NamedTuple):
+class FileLayout(NamedTuple):
     """Where the table is in a text file."""
 
     separator: str
@@ -40,7 +40,7 @@ class Layout(NamedTuple):
         return hint if self.other_skip and line <= self.other_skip + 1 else ""
 
 
-def find_layout(name: str, lines: Sequence[str], options: ReadOptions) -> Layout:
+def find_layout(name: str, lines: Sequence[str], options: ReadOptions) -> FileLayout:
     """Work out the layout from the file's first `lines`, obeying any choice in `options`."""
     skip = options.skip or 0
     lines = lines[skip:]
@@ -67,7 +67,7 @@ def find_layout(name: str, lines: Sequence[str], options: ReadOptions) -> Layout
     odd = [index for index in range(top, len(rows)) if len(rows[index]) != width]
     other = odd[-1] + 1 if odd and 2 * len(odd) > odd[-1] - top else top + 1
     is_plausible = other + 1 < len(rows) and (odd or not _tally(rows[other], numeric)[1])
-    return Layout(
+    return FileLayout(
         separator,
         kind=f"{SEPARATORS.get(separator, repr(separator))}-separated",
         skip=starts[top] if top or has_header else skip,

@@ -37,7 +37,7 @@ def regions(results: Findings, style: str) -> tuple[Figure, str]:
     if is_plane:
         return figure, caption
     caption += " The plane holds the directions along which its scores change most"
-    if results.summary["best"]["hidden"] == "0" and data["classes"] <= 3:
+    if results.predictor and results.predictor.is_single_layer and data["classes"] <= 3:
         return figure, f"{caption}, which are all that it uses."
     return figure, (
         f"{caption}. It is a slice through the mean row, so a row may lie in another region than "

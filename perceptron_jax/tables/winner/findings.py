@@ -1,10 +1,11 @@
 """`Findings`: what is concluded from a sweep's runs, and what a results folder gives back."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from perceptron_jax.tables.winner.predictor import Predictor
+if TYPE_CHECKING:
+    from perceptron_jax.tables.winner.predictor import Predictor
 
 
 class Findings(NamedTuple):
@@ -17,6 +18,6 @@ class Findings(NamedTuple):
     """
 
     summary: dict[str, Any]
-    predictor: Predictor | None
+    predictor: "Predictor | None"
     out_of_fold: dict[str, np.ndarray] | None
     view: dict[str, np.ndarray]

@@ -11,7 +11,6 @@ from perceptron_jax.errors import UsageError, option, warn
 from perceptron_jax.rows.dataset import Dataset, Schema
 from perceptron_jax.rows.foreign import is_frame
 from perceptron_jax.rows.scaling import Scaling
-from perceptron_jax.tables.reading.encoding import encode
 from perceptron_jax.tables.reading.table import counted, listing
 
 _BLOCK_CELLS = 2**21
@@ -64,6 +63,11 @@ class Predictor:
         """Whether a row has several labels of 0 and 1, each with a score of its own."""
         return bool(self.schema.classes) and self.members[0].target_shift.ndim > 0
 
+    @property
+    def is_single_layer(self) -> bool:
+        """Whether it is a `Perceptron` with no hidden layer, whose weights are coefficients."""
+        return self.model["name"] == "perceptron" and "1/w" not in self.members[0].weights
+
     def predict(self, x: Any) -> np.ndarray:
         decided = self.decide(self.scores(self.encode(x)))
         return self.labels[decided] if self.schema.classes else decided
@@ -104,6 +108,8 @@ class Predictor:
             )
 
     def _encode(self, x: Any, **options: Any) -> np.ndarray:
+        from perceptron_jax.tables.reading.encoding import encode
+
         if isinstance(x, Dataset):
             if x.feature_names != self.schema.feature_names:
                 raise UsageError("These rows have other features. Read them with data.load_like.")
@@ -173,7 +179,7 @@ class Predictor:
 
     def coefficients(self) -> dict[str, Any]:
         """A single layer's `coefficients` and `intercept` in the data's own units, else nothing."""
-        if self.setting["hidden"] != "0":
+        if not self.is_single_layer:
             return {}
         layers = []
         for weights, scaling, shift, scale in self.members:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from perceptron_jax.analysis import blocks, families, intervals, ranking
+from perceptron_jax.analysis import blocks, families, intervals, leaders, ranking
 from perceptron_jax.analysis.ranking import Ranking
 from perceptron_jax.core.models import Perceptron
 from perceptron_jax.core.optimizers import OPTIMIZERS
@@ -57,7 +57,7 @@ def conclude(plan: Plan, runs: Results, checkpointer: Checkpointer | None) -> Fi
     if design.partition.held_out is not None:
         out_of_fold = {"row": rows.source_rows, "fold": design.partition.held_out.of_row}
         out_of_fold |= predictor.named("actual", rows.y) | predictor.columns(outputs)
-        if design.examples.is_table and predictor.setting["hidden"] != "0":
+        if design.examples.is_table and not predictor.is_single_layer:
             own = design.partition.held_out.of_row == 0
             summary["importance"] = permutation_importance(
                 winner.by_fold[0], subset(rows, own), None if weights is None else weights[own]
@@ -69,7 +69,7 @@ def _describe_linear(
     plan: Plan, runs: Results, ranked: Ranking, winner: Winner, checkpointer: Checkpointer | None
 ) -> Any:
     """The entry `linear`: the winner if it is a single layer, and else the best solved one."""
-    if winner.predictor.setting["hidden"] != "0":
+    if not winner.predictor.is_single_layer:
         is_exact = np.array([variant.is_exact for variant in plan.variants])[runs.fact("variant")]
         candidates = ranked.order[is_exact[ranked.order]]
         if (solved := find_winner(plan, runs, candidates, checkpointer)) is None:
@@ -134,7 +134,7 @@ def _describe_sweep(
         if arrival is not None and record["learning_rate"]:
             steps = arrival * (group.facts["steps"] if runs.timeline.unit == "epoch" else 1)
         compared.append(record | {"steps_to_target": steps})
-    return {"sweep": facts, "ranking": overview.best_settings(runs, ranked), "families": compared}
+    return {"sweep": facts, "ranking": leaders.best_settings(runs, ranked), "families": compared}
 
 
 def _describe_winner(

@@ -37,7 +37,7 @@ def _regions(winner: Winner, dataset: Dataset, sample: np.ndarray) -> dict[str, 
     else:
         origin = raw.mean(0)
         x = (raw - origin) * scaling.scale
-        if predictor.setting["hidden"] == "0":
+        if predictor.is_single_layer:
             slopes = weights["0/w"].astype(float)
         else:
             slopes = np.linalg.lstsq(x[:256], scores[:256] - scores.mean(0), 1e-2)[0].T
