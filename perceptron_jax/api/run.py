@@ -90,7 +90,8 @@ def run_sweep(
     Args:
         x: an array [rows, ...] of any type, a data frame, or what `data.load` gave. For an
             objective or an algorithm it may be any tree of arrays with their rows first. Or a
-            function `draw(key)` that gives one fresh example, as `(x, y)` for a model.
+            function `draw(key)` that gives one fresh example, as `(x, y)` for a model. The
+            `train_*` curves are then measured on up to 4,096 other draws, on which no run trains.
         y: a label for each row; 0 and 1 as [rows, labels]; numbers as [rows] or [rows, outputs];
             or a frame's column. Of two labels, the one that sorts last is positive. An objective
             or an algorithm gets batches `(x, y)` if `y` is given, and otherwise batches of `x`.

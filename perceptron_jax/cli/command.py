@@ -63,7 +63,7 @@ class Command:
             words = flag_values([self.name, *_with_flagfiles(arguments)])[1:]
         except flags.IllegalFlagValueError as error:
             raise UsageError(_refusal(error, flag_values)) from None
-        except flags.Error as error:
+        except (flags.Error, ValueError) as error:  # absl raises ValueError for --noflag=value.
             cause = str(error).removeprefix("ERROR:: ").rstrip(".?")
             stop = "?" if "?" in str(error) else "."
             raise UsageError(f"{cause}{stop} See perceptron-jax {self.name} --help.") from None

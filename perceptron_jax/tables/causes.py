@@ -105,7 +105,8 @@ def wild_cells(dataset: Dataset) -> list[Record]:
     columns += [(dataset.feature_names[j], dataset.x[:, j]) for j in np.flatnonzero(suspect)]
     for name, values in columns:
         if len(found) < _LISTED and (wild := _wild(values.astype(float))) is not None:
-            farthest, others = values[wild][np.abs(values[wild]).argmax()], values[~wild]
+            others = values[~wild]
+            farthest = values[wild][np.abs(values[wild] - np.nanmedian(others)).argmax()]
             ends = [float(np.nanmin(others)), float(np.nanmax(others))]
             place = _place(dataset, values == farthest)
             found.append({"column": name, "value": float(str(farthest)), "others": ends, **place})

@@ -40,6 +40,14 @@ def test_a_wild_cell_is_found(column, value, rows):
     assert cell["others"] == pytest.approx([np.nanmin(others), np.nanmax(others)])
 
 
+def test_the_wild_cell_that_is_named_is_the_farthest_from_the_others():
+    columns = table()
+    columns["a"] += 2000
+    columns["a"][[3, 8]] = [0, 3000]
+    [cell] = causes.wild_cells(load(columns))
+    assert (cell["value"], cell["rows"]) == (0, [4])
+
+
 def test_a_code_for_gaps_is_found_in_many_rows():
     columns = table()
     columns["b"][::20] = -999

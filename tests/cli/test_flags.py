@@ -52,6 +52,7 @@ def test_parsing_leaves_nothing_behind():
         (f"--first_seed={10**18}", "of at most 18 digits."),
         ("--split=a=b: c", "--split cannot be 'a=b: c': choose from auto, random, time."),
         ("--trace=maybe", "--trace cannot be 'maybe': write --trace or --notrace."),
+        ("--nofigures=1", "--nofigures=1 does not take an argument."),
         ("--target=a\nb", r"--target cannot be 'a\nb': give one line of text"),
         ("--set=b1", "--set cannot be 'b1': write NAME=VALUES"),
     ],

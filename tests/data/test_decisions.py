@@ -1,10 +1,12 @@
 """What `load` decides about targets and features, and the keywords that override it."""
 
+import functools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from perceptron_jax.data import load
+from perceptron_jax.data import encode, load, load_like
 from perceptron_jax.errors import UsageError
 
 ROWS = 40
@@ -193,3 +195,10 @@ def test_variation_that_float32_would_erase_is_refused():
         load(table)
     assert_array_equal(load(table, dtype="float64").x[:, 0], table["time"])
     assert len(np.unique(load({**table, "time": 1.7e9 + 86_400 * np.arange(40)}).x)) == 40
+
+
+def test_a_mistyped_keyword_is_named():
+    schema = load("iris").schema
+    for read in (load, functools.partial(encode, schema), functools.partial(load_like, schema)):
+        with pytest.raises(UsageError, match="Unknown keyword 'seperator'"):
+            read("iris", seperator=";")

@@ -16,7 +16,14 @@ from perceptron_jax.tables.reading import cells, columns, rows
 from perceptron_jax.tables.reading.features import note_rows
 from perceptron_jax.tables.reading.loading import assemble
 from perceptron_jax.tables.reading.matrix import Encoded, build_matrix
-from perceptron_jax.tables.reading.table import Numbers, ReadOptions, Table, Text, listing
+from perceptron_jax.tables.reading.table import (
+    Numbers,
+    ReadOptions,
+    Table,
+    Text,
+    check_layout,
+    listing,
+)
 from perceptron_jax.tables.reading.target import drop_unlabelled
 
 
@@ -57,7 +64,7 @@ def encode(
         >>> pj.data.encode(schema, {"city": ["Rome"], "age": [52]}).tolist()
         [[52.0, 0.0, 1.0]]
     """
-    table = _read(schema, source, dtype=dtype, labelled=False, **layout)
+    table = _read(schema, source, dtype, layout, labelled=False)
     positions = _match(schema, table)
     encoded, notes = _encode_features(schema, _as_trained(schema, table, positions), positions)
     if note is not None and notes:
@@ -93,7 +100,7 @@ def load_like(
         >>> test.classes, test.y.tolist()
         (('no', 'yes'), [1, 0])
     """
-    table = rows.drop_non_data(_read(schema, source, dtype=dtype, **layout))
+    table = rows.drop_non_data(_read(schema, source, dtype, layout, labelled=True))
     positions = _match(schema, table)
     table = _as_trained(schema, table, positions)
     if schema.target.name not in positions:
@@ -112,11 +119,16 @@ def load_like(
     return assemble(table, schema, encoded, y, notes, weight_at)
 
 
-def _read(schema: Schema, source: Source, **layout: Any) -> Table:
+def _read(
+    schema: Schema, source: Source, dtype: DTypeLike, layout: dict[str, Any], labelled: bool
+) -> Table:
+    check_layout(layout)
     used = (*schema.features, schema.target)
     as_text = [f.name for f in used if f.categories is not None or f.style != cells.PLAIN]
     keep_na = schema.keep_na or any(_gap_marks(feature) != cells.MISSING for feature in used)
-    options = ReadOptions(keep_na, schema.match_case, as_text, like=schema, **layout)
+    options = ReadOptions(
+        keep_na, schema.match_case, as_text, dtype, like=schema, labelled=labelled, **layout
+    )
     return read_table(source, options)
 
 

@@ -16,7 +16,14 @@ from perceptron_jax.tables.reading import rows, times
 from perceptron_jax.tables.reading.cells import BOOLEANS
 from perceptron_jax.tables.reading.features import choose_features
 from perceptron_jax.tables.reading.matrix import Encoded, build_matrix, check_resolution
-from perceptron_jax.tables.reading.table import ColumnRef, ReadOptions, Table, Text, counted
+from perceptron_jax.tables.reading.table import (
+    ColumnRef,
+    ReadOptions,
+    Table,
+    Text,
+    check_layout,
+    counted,
+)
 from perceptron_jax.tables.reading.target import (
     default_target,
     drop_unlabelled,
@@ -90,6 +97,7 @@ def load(
     """
     if task not in (None, "classification", "regression"):
         raise UsageError(f"{option('task')} must be classification or regression, not {task!r}.")
+    check_layout(layout)
     as_text = [*_as_list(categorical), *_as_list(group)]
     options = ReadOptions(keep_na, match_case, as_text, dtype, target=target, task=task, **layout)
     table = rows.drop_non_data(read_table(source, options))

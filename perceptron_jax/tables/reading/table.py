@@ -145,6 +145,15 @@ class ReadOptions:
             raise UsageError(f"{option('skip')} counts lines, so it cannot be {self.skip}.")
 
 
+def check_layout(layout: Collection[str]) -> None:
+    """Refuse a keyword that a reader's `**layout` took in, but that says nothing of a layout."""
+    known = ("header", "skip", "separator", "decimal", "sheet", "encoding")
+    if unknown := [name for name in layout if name not in known]:
+        raise UsageError(
+            f"Unknown keyword {unknown[0]!r}. Those for a file's layout are {', '.join(known)}."
+        )
+
+
 @dataclass(frozen=True)
 class Table:
     """Columns as they were read, before any is chosen as a target or a feature."""
