@@ -94,7 +94,8 @@ def undecided_axes(runs: Results, metric: str | None, keys: Sequence[str]) -> li
     """Those of `tuned_axes` whose best value nothing can choose, so that each must be shown."""
     chooser = criterion(runs, metric)[0]
     of_loss = runs.scoring.loss_axes if chooser.endswith("_loss") else ()
-    return [name for name in tuned_axes(runs, keys) if not chooser or name in of_loss]
+    apart = (*of_loss, *runs.scoring.draw_axes)
+    return [name for name in tuned_axes(runs, keys) if not chooser or name in apart]
 
 
 def by_seed(runs: Results, metric: str) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from perceptron_jax.api.runs import Runs
-from perceptron_jax.api.trained import train
+from perceptron_jax.api.trained import run_plan
 from perceptron_jax.core.algorithm import Algorithm
 from perceptron_jax.core.metrics import Metric
 from perceptron_jax.core.models import ModelLike
@@ -17,7 +17,7 @@ from perceptron_jax.core.probes import Probe
 from perceptron_jax.engine.layout import Layout
 from perceptron_jax.rows.foreign import is_frame
 from perceptron_jax.sweep.choices import Method
-from perceptron_jax.sweep.grids import expand
+from perceptron_jax.sweep.grids import expand_grids
 from perceptron_jax.sweep.options import READER_KEYWORDS, Options
 from perceptron_jax.sweep.plan import Plan, make_plan
 from perceptron_jax.sweep.prepare import prepare
@@ -216,7 +216,7 @@ def run_sweep(
         **settings,
     )
     if out is None:
-        return train(plan, progress=progress)
+        return run_plan(plan, progress=progress)
     from perceptron_jax.api.store.saving import Writer
 
     return Writer(plan, style if figures else None).train_into(out, progress, overwrite, extend)
@@ -233,7 +233,7 @@ def plan_sweep(x: Any, y: Any = None, **keywords: Any) -> Plan:
         reading = {name: keywords.pop(name) for name in names if name in keywords}
         keywords["reading"] = keywords.get("reading", {}) | reading
     options = Options.of_call(keywords, draw=x if callable(x) else None)
-    return make_plan(expand(options, prepare(x, y, options, intake)), options)
+    return make_plan(expand_grids(options, prepare(x, y, options, intake)), options)
 
 
 def _copied(value: Any) -> Any:

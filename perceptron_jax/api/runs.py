@@ -78,14 +78,12 @@ class Runs(Results):
                 f"Nothing ranks these runs, so none is best. Name a metric or a probe in "
                 f"{option('rank_by')}, with a minus sign if it is to be low."
             )
-        if self.subject == "model":
-            return self.findings.summary["best"]
         from perceptron_jax.analysis.leaders import best_setting
-        from perceptron_jax.report.comparison import loss_caution
+        from perceptron_jax.report.comparison import ranking_caution
 
-        if caution := loss_caution(self):
+        if caution := ranking_caution(self):
             warn(caution)
-        return best_setting(self)
+        return self.findings.summary["best"] if self.subject == "model" else best_setting(self)
 
     def predict(self, x: Any) -> np.ndarray:
         """The winner's predictions, in your labels or units."""

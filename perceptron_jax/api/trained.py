@@ -46,10 +46,10 @@ class Trained:
     def extend(self, runs: Runs, changes: dict[str, Any]) -> Runs:
         longer = extension.longer(self.plan, changes)
         extension.check_same_code(self.plan, longer)
-        return train(longer, extension.continuation(longer, runs, self.state))
+        return run_plan(longer, extension.continuation(longer, runs, self.state))
 
 
-def train(plan: Plan, executor: Callable[..., Execution] | None = None, **options: Any) -> Runs:
+def run_plan(plan: Plan, executor: Callable[..., Execution] | None = None, **options: Any) -> Runs:
     """Execute a plan. An `executor` stands in for `execute`, and either takes the `options`."""
     began = time.perf_counter()
     results, state = executor(**options) if executor else execute(plan, **options)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from perceptron_jax.engine import limits, packing, program, pruning, states, tuning, waves
+from perceptron_jax.engine import by_run, limits, packing, program, pruning, tuning, waves
 from perceptron_jax.engine.checkpoint import Checkpointer
 from perceptron_jax.engine.collect import Collector, Judge, Outcome
 from perceptron_jax.engine.devices import EVERYWHERE
@@ -22,7 +22,7 @@ class Snapshot(NamedTuple):
 
     Attributes:
         outline: the paths and types of the state's arrays, which that job's must match.
-        parts: for `states.by_run`. Each holds its state as a list of arrays.
+        parts: for `by_run.gather`. Each holds its state as a list of arrays.
     """
 
     outline: str
@@ -83,12 +83,12 @@ class Job:
         self._shared = SharedInputs(chunks, request.start)
         self._programs: dict[waves.Waves, program.Program] = {}
 
-    def compile(self, plan: waves.Waves | None = None) -> program.Program:
+    def compile(self, chosen: waves.Waves | None = None) -> program.Program:
         """Compile now, in any thread, what `run` would otherwise compile when it starts."""
-        if (plan := plan or self.waves) not in self._programs:
+        if (chosen := chosen or self.waves) not in self._programs:
             with precision(self._data.dtype):
-                self._programs[plan] = program.compiled(self._specification(plan))
-        return self._programs[plan]
+                self._programs[chosen] = program.compiled(self._specification(chosen))
+        return self._programs[chosen]
 
     def lower(self, platform: str | None = None) -> program.Program:
         """The two programs, lowered for the devices at hand or for another platform."""
@@ -120,27 +120,27 @@ class Job:
         collector = Collector(request, self.eval_points, judge)
         pruner = request.prune_by and pruning.Pruner(grid, duration, request.prune_by)
 
-        def runner(plan: waves.Waves) -> Runner:
-            compiled, members = self.compile(plan), np.arange(grid.members)
+        def runner(chosen: waves.Waves) -> Runner:
+            compiled, members = self.compile(chosen), np.arange(grid.members)
             given = self._shared._replace(start=start or request.start)
             shared = compiled.devices.put((self._data, given), EVERYWHERE)
             saving = name, checkpointer or Checkpointer(None)
             return Runner(
-                compiled, plan, shared, grid, members, *saving, lambda n: progress(n / duration)
+                compiled, chosen, shared, grid, members, *saving, lambda n: progress(n / duration)
             )
 
         with precision(self._data.dtype):
-            first, begin, begun = runner(self.waves), 0, None
+            first, begin, resumed = runner(self.waves), 0, None
             outline = repr(first.outline)
             if resume and resume.outline == outline:
                 begin = int(resume.eval_points[-1])
-                begun = states.packed(self._extended(resume, first.blank), first)
+                resumed = by_run.packed(self._extended(resume, first.blank), first)
                 first.progress(begin)
             size = (
                 limits.size_in_bytes(first.program.start.out_info) * first.tiles // self.waves.tiles
             )
             stops = [begin, *self._pauses(begin, size), duration]
-            stages = packing.train(first, stops, begun, collector, pruner, self._sizes, runner)
+            stages = packing.train(first, stops, resumed, collector, pruner, self._sizes, runner)
             kept = [
                 Tiles(runs, jax.tree.leaves(self._lasting(state)))  # type: ignore[arg-type]
                 for runs, state in stages
@@ -148,13 +148,13 @@ class Job:
             ]
         return collector.finish(), Snapshot(outline, self.eval_points, kept) if kept else None
 
-    def _specification(self, plan: waves.Waves) -> program.Specification:
+    def _specification(self, chosen: waves.Waves) -> program.Specification:
         inputs = self.request.grid.distinct.cut(
-            plan.layout, np.arange(plan.tiles), self._data.dtype
+            chosen.layout, np.arange(chosen.tiles), self._data.dtype
         )
         arguments = (self._data, self._shared, inputs[0])
         return program.specify(
-            self._config, plan.layout, plan.devices, self._optimisation, arguments
+            self._config, chosen.layout, chosen.devices, self._optimisation, arguments
         )
 
     def _seconds(self, duration: int) -> float:
@@ -178,7 +178,7 @@ class Job:
 
     def _extended(self, snapshot: Snapshot, blank: TileState) -> TileState:
         """A shorter job's last state as this job's, with room for the longer history."""
-        leaves: list[Any] = list(states.by_run(snapshot.parts).state)
+        leaves: list[Any] = list(by_run.gather(snapshot.parts).state)
         state = unflatten(self._lasting(blank), leaves)
         known = np.searchsorted(snapshot.eval_points, self._points)
         run, convergence = state.run, state.run.convergence

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from perceptron_jax.engine import states, tuning, waves
+from perceptron_jax.engine import by_run, tuning, waves
 from perceptron_jax.engine.collect import Collector
 from perceptron_jax.engine.pruning import Pruner
 from perceptron_jax.engine.runner import Runner, Tiles, join
@@ -28,7 +28,7 @@ def train(
 ) -> Iterator[Tiles]:
     """Train from the first of the times `stops` to the last, and give the results to `collector`.
 
-    Unless runs were pruned, this yields the parts of their last state, for `states.by_run`.
+    Unless runs were pruned, this yields the parts of their last state, for `by_run.gather`.
     """
     held: list[Tiles] = []
     end = stops[-1]
@@ -49,7 +49,7 @@ def train(
         ended = _ended(runner, tiles, (stage[1], end))
         collector.add_tiles(ended, runs, pruned=live)
         # The frozen runs' curves are now complete, and the others will overwrite theirs.
-        held = [states.by_run([*held, Tiles(runs, ended._replace(run=begun.run))])]
+        held = [by_run.gather([*held, Tiles(runs, ended._replace(run=begun.run))])]
         if pruner and not len(going := np.intersect1d(going, pruner.judge(collector, stage[1]))):
             runner.progress(left)
             return
@@ -57,7 +57,7 @@ def train(
         runner = dataclasses.replace(
             runner if plan is runner.waves else recompiled(plan), members=going
         )
-        begun = states.packed(held[0].state, runner)
+        begun = by_run.packed(held[0].state, runner)
     yield from () if pruner else held
     for tiles in runner.train((stops[-2], end), begun):
         collector.add_tiles(tiles.state, tiles.runs)
@@ -82,4 +82,4 @@ def _cheapest(
 def _ended(runner: Runner, tiles: Tiles, span: tuple[int, int]) -> TileState:
     """The last state if every run froze now. That takes one measurement, and no training."""
     quiet = Runner(runner.program, runner.waves, runner.shared, runner.grid, runner.members)
-    return join(quiet.train(span, states.freeze(tiles.state, True))).state
+    return join(quiet.train(span, by_run.freeze(tiles.state, True))).state

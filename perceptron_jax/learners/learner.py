@@ -87,8 +87,10 @@ def check_next_state(before: Any, after: Any, source: str) -> None:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Learner(abc.ABC):
-    """The engine's `Learner`. By default its algorithm is `descent` on `batch_loss`.
+class BaseLearner(abc.ABC):
+    """What the three kinds of sweep share of the engine's `Learner`.
+
+    By default its algorithm is `descent` on `batch_loss`.
 
     Attributes:
         traces: of the user's functions, by role. "init" takes a key and the traced numbers.
@@ -225,7 +227,7 @@ class Learner(abc.ABC):
         with precision(dtype):
             return trace(run, jax.ShapeDtypeStruct((), jnp.uint32), settings, batch, key, clock)
 
-    def for_batches(self, sizes: tuple[int, ...]) -> "Learner":
+    def for_batches(self, sizes: tuple[int, ...]) -> "BaseLearner":
         """This learner, ready to step on batches of these sizes."""
         return self
 
@@ -235,7 +237,7 @@ class Learner(abc.ABC):
             raise UsageError(CHANGED)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Learner) and self._identity == other._identity
+        return isinstance(other, BaseLearner) and self._identity == other._identity
 
     def __hash__(self) -> int:
         return hash(self._identity)

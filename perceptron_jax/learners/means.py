@@ -26,7 +26,7 @@ from perceptron_jax.engine.data import Data, Reader, read_rows
 from perceptron_jax.engine.state import RunState
 from perceptron_jax.engine.tile import Tile
 from perceptron_jax.errors import UsageError
-from perceptron_jax.learners.monitor import Monitor, over_slabs
+from perceptron_jax.learners.monitor import BaseMonitor, over_slabs
 from perceptron_jax.learners.own import AlgorithmLearner, ObjectiveLearner, as_given
 from perceptron_jax.learners.status import runs_away
 from perceptron_jax.names import CONVERGED, DIVERGED, UNFINISHED
@@ -49,7 +49,7 @@ def batch_sizes(counts: tuple[int, ...], size: int, is_drawn: bool = False) -> t
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class MeanMonitor(Monitor):
+class MeanMonitor(BaseMonitor):
     """A metric here is a function `(params, batch) -> number`.
 
     Attributes:
@@ -207,7 +207,10 @@ def judge(monitor: MeanMonitor, numbers: np.ndarray, records: Records) -> Outcom
     curves: dict[str, Any] = dict(zip(monitor.names, measured, strict=True))
     # A state may start with infinities of its own, such as the least loss so far.
     not_finite = curves.pop("not_finite")
-    diverged, converged = not_finite[:, -1] > not_finite[:, 0], np.zeros(len(numbers), bool)
+    is_broken = not_finite > not_finite[:, :1]
+    # A metric such as `mean(margin <= 0)` would give weights of NaN an error of 0.
+    curves = {name: np.where(is_broken, np.nan, curve) for name, curve in curves.items()}
+    diverged, converged = is_broken[:, -1].copy(), np.zeros(len(numbers), bool)
     if monitor.watches_weights:
         first, last = curves["train_loss"][:, 0], curves["train_loss"][:, -1]
         diverged |= ~np.isfinite(last) | runs_away(state, last - first, np.abs(first))

@@ -22,19 +22,21 @@ from perceptron_jax.engine.precision import precision
 from perceptron_jax.engine.tile import Tile
 from perceptron_jax.engine.tracing import Traced, trace
 from perceptron_jax.errors import naming
-from perceptron_jax.learners.learner import Learner
+from perceptron_jax.learners.learner import BaseLearner
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class Monitor(abc.ABC):
-    """The engine's `Monitor`. Two are equal if they measure the same of equal learners.
+class BaseMonitor(abc.ABC):
+    """What the three kinds of sweep share of the engine's `Monitor`.
+
+    Two are equal if they measure the same of equal learners.
 
     Attributes:
         splits: those of "train", "val" and "test" that have rows.
         observers: the trace of each metric and probe, under a name such as "probe sharpness".
     """
 
-    learner: Learner
+    learner: BaseLearner
     splits: tuple[str, ...]
     metrics: tuple[tuple[str, Metric], ...] = ()
     probes: tuple[tuple[str, Probe], ...] = ()
@@ -86,7 +88,7 @@ class Monitor(abc.ABC):
     def with_observers(self, data: Data) -> Self:
         """This monitor with a trace of each metric and probe. This also names any that fails."""
 
-        def observe(alone: Monitor, data: Data, settings: Settings, zero: Array) -> Any:
+        def observe(alone: BaseMonitor, data: Data, settings: Settings, zero: Array) -> Any:
             state = self.learner.init(zero, settings)
             reader = open_reader(data, Stream(zero, zero, zero))
             measured = alone.metrics and alone.try_metrics(data, state.params, reader, settings)
@@ -104,7 +106,7 @@ class Monitor(abc.ABC):
         return dataclasses.replace(self, observers=tuple(observers.items()))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Monitor) and self._identity == other._identity
+        return isinstance(other, BaseMonitor) and self._identity == other._identity
 
     def __hash__(self) -> int:
         return hash(self._identity)

@@ -17,8 +17,14 @@ from perceptron_jax.core.params import Params, Stateful, cast_params, trainable
 from perceptron_jax.core.settings import Settings, keywords
 from perceptron_jax.engine.contract import Batch
 from perceptron_jax.engine.tracing import Traced, trace
-from perceptron_jax.errors import UsageError, naming
-from perceptron_jax.learners.learner import Learner, Shapes, check_next_state, key_or_any, key_shape
+from perceptron_jax.errors import UsageError, naming, option
+from perceptron_jax.learners.learner import (
+    BaseLearner,
+    Shapes,
+    check_next_state,
+    key_or_any,
+    key_shape,
+)
 from perceptron_jax.learners.optimizer import TracedOptimizer, trace_optimizer, trace_schedule
 from perceptron_jax.learners.parts import Parts
 
@@ -29,7 +35,7 @@ def as_given(batch: Batch) -> Any:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class ObjectiveLearner(Learner):
+class ObjectiveLearner(BaseLearner):
     """Descent on an objective. Its traces are "init", and ("loss", rows) for each size of batch.
 
     A loss that is told whether it is training also has ("measured loss", rows).
@@ -82,7 +88,7 @@ class ObjectiveLearner(Learner):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class AlgorithmLearner(Learner):
+class AlgorithmLearner(BaseLearner):
     """An update rule. Its traces are "init", and ("step", rows) for each size of batch."""
 
     @classmethod
@@ -92,7 +98,12 @@ class AlgorithmLearner(Learner):
         batches = {rows: as_given(shapes.batch(rows, parts.dtype)) for rows in shapes.trained}
 
         def step(state: Any, batch: Any, numbers: Settings, key: Array) -> Any:
-            with naming(f"The algorithm's step, on a batch of {_rows(batch)},"):
+            remedy = (
+                ""
+                if shapes.trained == (1,)
+                else f"A rule for one row needs {option('batch_size', 1)}."
+            )
+            with naming(f"The algorithm's step, on a batch of {_rows(batch)},", remedy):
                 after = algorithm.step(state, batch, key, **parts.arguments("step", numbers))
                 return jax.tree.map(jnp.asarray, after)
 

@@ -23,7 +23,7 @@ from perceptron_jax.engine.state import RunState
 from perceptron_jax.engine.tile import Tile
 from perceptron_jax.engine.xla.lanes import vmap_rows
 from perceptron_jax.errors import UsageError
-from perceptron_jax.learners.monitor import Monitor, over_slabs
+from perceptron_jax.learners.monitor import BaseMonitor, over_slabs
 from perceptron_jax.learners.supervised import SupervisedLearner
 
 # Sums over the training rows from which a status is told: the rows whose margin is not strictly
@@ -39,7 +39,7 @@ _SLOW = 1e-2
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class ScoreMonitor(Monitor):
+class ScoreMonitor(BaseMonitor):
     """Measures each row by itself, so one pass over the table serves all the splits.
 
     Attributes:

@@ -24,7 +24,7 @@ from perceptron_jax.engine.xla.lanes import vmap_rows
 from perceptron_jax.errors import UsageError, naming
 from perceptron_jax.learners.learner import (
     CHANGED,
-    Learner,
+    BaseLearner,
     Shapes,
     check_next_state,
     key_or_any,
@@ -37,7 +37,7 @@ _SHIPPED_LOSSES = tuple(LOSSES.values())
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class SupervisedLearner(Learner):
+class SupervisedLearner(BaseLearner):
     """The objective of `core.supervised`, with row weights and a choice of loss; or the trick.
 
     Its traces are "init", "apply", any "apply with key", and one for each `Loss`. A model with

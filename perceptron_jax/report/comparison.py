@@ -92,7 +92,7 @@ def compare(runs: Results, keys: list[str], metric: str | None) -> Comparison:
         f"{choice} Means over {seeds:,} seed{'s' * (seeds > 1)} ± a 95% interval; differences are "
         f"paired by seed. {_seeds_vary(runs)} {wording.FAILED_KEY}"
     )
-    if metric.endswith("_loss") and (caution := loss_caution(runs)):
+    if (metric.endswith("_loss") or runs.scoring.draw_axes) and (caution := ranking_caution(runs)):
         caption += f" {caution}"
     if any(record["pruned"] for record in records):
         caption += (
@@ -106,14 +106,17 @@ def compare(runs: Results, keys: list[str], metric: str | None) -> Comparison:
     return Comparison(records, header, rows, caption)
 
 
-def loss_caution(runs: Results) -> str | None:
-    """A sentence, if an objective's loss ranks runs in which it means different things."""
-    if not (axes := ranking.undecided_axes(runs, None, ())) or not runs.scoring.rank_by:
-        return None
-    return (
-        f"The loss changes its meaning with {' and '.join(axes)}, so the lowest need not be the "
-        f"best. Choose by a metric or a probe, with {option('rank_by')}."
-    )
+def ranking_caution(runs: Results) -> str | None:
+    """Why the leader need not be the best, if the settings differ in what is measured."""
+    axes = ranking.undecided_axes(runs, None, ()) if runs.scoring.rank_by else []
+    if of_draws := [name for name in axes if name in runs.scoring.draw_axes]:
+        return wording.easiest_data(of_draws)
+    if axes:
+        return (
+            f"The loss changes its meaning with {' and '.join(axes)}, so the lowest need not be "
+            f"the best. Choose by a metric or a probe, with {option('rank_by')}."
+        )
+    return None
 
 
 def leaderboard(runs: Results, caption: str, most: int = 10) -> str:

@@ -40,7 +40,7 @@ def sentences(results: Results, summary: dict[str, Any]) -> list[str]:
     )
     measure = comparison.quantity(results, best["measure"])
     lines.append(f"Best: {setting}, with {measure} {best['score']:.4g}.")
-    return [*lines, *filter(None, [comparison.loss_caution(results)])]
+    return [*lines, *filter(None, [comparison.ranking_caution(results)])]
 
 
 def table(results: Results) -> Comparison | None:

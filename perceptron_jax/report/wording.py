@@ -27,6 +27,14 @@ def statuses(counts: dict[str, int], most: int = 3) -> str:
     return ", ".join(f"{_share(counts[name] / total)} {name}" for name in shown)
 
 
+def easiest_data(axes: list[str]) -> str:
+    """The caution for a best setting that was chosen across these settings of the draws."""
+    return (
+        f"The runs are measured on data that changes with {' and '.join(axes)}, so the best may "
+        "only have had the easiest. Compare the runs within each value."
+    )
+
+
 def mishaps(counts: dict[str, int]) -> str:
     """A mark for a score, such as " (25% diverged)", if any of its runs failed or were pruned."""
     total = sum(counts.values())

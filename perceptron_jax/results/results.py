@@ -37,12 +37,15 @@ class Scoring(NamedTuple):
         worst: [folds, blocks], the held-out error that scores 0, where that is known.
         loss_axes: the settings that change what an objective's loss means, such as a temperature,
             if the loss ranks the runs only by default. It cannot choose among their values.
+        draw_axes: the settings of the draws on which the runs are measured, such as their noise.
+            Nothing chooses among their values, since the best would only be the easiest problem.
     """
 
     name: str
     rank_by: str
     worst: np.ndarray | None
     loss_axes: tuple[str, ...] = ()
+    draw_axes: tuple[str, ...] = ()
 
     @property
     def sign(self) -> int:

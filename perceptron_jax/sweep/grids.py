@@ -12,7 +12,7 @@ from perceptron_jax.sweep.options import READER_KEYWORDS, Options
 from perceptron_jax.sweep.variants import Designs, Expansion, Variant
 
 
-def expand(options: Options, designs: Designs) -> Expansion:
+def expand_grids(options: Options, designs: Designs) -> Expansion:
     """A setting is an axis if some grid gives a list of it, or if the grids differ in it."""
     routing.check_unambiguous(options)
     parts = [variants.expand(grid, designs) for grid in options.each_grid]

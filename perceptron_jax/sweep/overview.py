@@ -47,6 +47,7 @@ def facts(plan: Plan, results: Results) -> dict[str, Any]:
         "metric": plan.scoring.name,
         "rank_by": plan.scoring.rank_by,
         "loss_axes": list(plan.scoring.loss_axes),
+        "draw_axes": list(plan.scoring.draw_axes),
         "is_union": plan.is_union,
         "statuses": families.status_counts(status),
         "swept": [name for name in results.settings if len(results.axes.get(name, ())) > 1],

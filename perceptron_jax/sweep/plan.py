@@ -20,7 +20,7 @@ from perceptron_jax.engine.tracing import afresh
 from perceptron_jax.errors import UsageError, choose, option
 from perceptron_jax.exact.job import ExactJob
 from perceptron_jax.learners.means import MeanMonitor
-from perceptron_jax.learners.monitor import Monitor
+from perceptron_jax.learners.monitor import BaseMonitor
 from perceptron_jax.learners.scoring import ScoreMonitor
 from perceptron_jax.results.groups import Group
 from perceptron_jax.results.results import Scoring, Timeline
@@ -53,7 +53,7 @@ class Entry(NamedTuple):
 
     variant: Variant
     arranged: Arranged
-    monitor: Monitor
+    monitor: BaseMonitor
     job: Job | ExactJob
 
 
@@ -138,6 +138,8 @@ def make_plan(grid: Expansion, options: Options, spare_compiling: bool = False) 
     configs = [_config(v, own.data, options) for v, own in zip(grid.variants, rows, strict=True)]
     monitors: list[Any] = [config.monitor for config in configs]
     scoring = _scoring(grid, options, monitors)
+    if design.partition.held_out is None:  # A validation set judges all the draws alike.
+        scoring = scoring._replace(draw_axes=_axes_of("draw", grid))
     prune_by = _prune_by(scoring, design, options, monitors[0]) if options.prune else None
     entries: list[Entry] = []
     for variant, arranged, config in zip(grid.variants, rows, configs, strict=True):
@@ -260,15 +262,20 @@ def _scoring(grid: Expansion, options: Options, monitors: list[Any]) -> Scoring:
     if not isinstance(design, ModelDesign):
         if options.rank_by or options.kind == "algorithm":
             return Scoring("", options.rank_by or "", None)
-        routes = (route for variant in grid.variants for route in variant.learner.parts.routes)
-        of_loss = {"objective", *(route.setting for route in routes if route.function == "loss")}
-        of_loss.discard("learning_rate")
-        return Scoring("", "loss", None, tuple(name for name in grid.axes if name in of_loss))
+        objectives = [name for name in grid.axes if name == "objective"]
+        return Scoring("", "loss", None, (*objectives, *_axes_of("loss", grid)))
     name = "accuracy" if design.dataset.classes else "R²"
     if design.weights is not None:
         name = "balanced accuracy" if design.dataset.weights is None else f"weighted {name}"
     rank_by = options.rank_by or ("loss" if _has_one_own_loss(grid, design) else "score")
     return Scoring(name, rank_by, design.worst_by_block())
+
+
+def _axes_of(function: str, grid: Expansion) -> tuple[str, ...]:
+    """The axes, other than the learning rate, that reach this function of the user's."""
+    routes = (route for variant in grid.variants for route in variant.learner.parts.routes)
+    settings = {route.setting for route in routes if route.function == function}
+    return tuple(name for name in grid.axes if name in settings - {"learning_rate"})
 
 
 def _has_one_own_loss(grid: Expansion, design: ModelDesign) -> bool:
@@ -286,18 +293,19 @@ def _has_one_own_loss(grid: Expansion, design: ModelDesign) -> bool:
     return not (design.dataset.classes or loss in LOSSES.values() or others or varies)
 
 
-def _prune_by(scoring: Scoring, design: Design, options: Options, monitor: Monitor) -> Pruning:
+def _prune_by(scoring: Scoring, design: Design, options: Options, monitor: BaseMonitor) -> Pruning:
     """The curve on which settings are pruned."""
     if not scoring.rank_by:
         raise UsageError(
             f"Pruning needs {option('rank_by')}, to say which metric or probe is best."
         )
     name, sign = scoring.rank_by.lstrip("-"), scoring.sign
+    apart = (*scoring.loss_axes, *scoring.draw_axes)
     if name in options.own_probes and name not in options.own_metrics:
-        return Pruning(name, sign)
+        return Pruning(name, sign, apart)
     if "val" in monitor.splits:
-        return Pruning(f"val_{name}", sign, scoring.loss_axes)
+        return Pruning(f"val_{name}", sign, apart)
     # Drawn data is measured on a sample that no run trains on, and an objective may have no more.
     if design.draw or options.kind != "method":
-        return Pruning(f"train_{name}", sign, scoring.loss_axes)
+        return Pruning(f"train_{name}", sign, apart)
     raise UsageError("Pruning needs a validation set or folds, on which to judge settings.")

@@ -21,7 +21,7 @@ from perceptron_jax.engine.precision import precision
 from perceptron_jax.engine.tracing import afresh
 from perceptron_jax.errors import UsageError, option
 from perceptron_jax.exact.job import SOLVABLE
-from perceptron_jax.learners.learner import Learner, Shapes
+from perceptron_jax.learners.learner import BaseLearner, Shapes
 from perceptron_jax.learners.own import AlgorithmLearner, ObjectiveLearner
 from perceptron_jax.learners.parts import COMMON_SETTINGS, Parts
 from perceptron_jax.learners.supervised import SupervisedLearner
@@ -43,7 +43,7 @@ from perceptron_jax.sweep.settings import (
 # Gives the rows, from the settings that the function which draws them is given, as (name, value).
 Designs = Callable[[tuple[tuple[str, Any], ...]], Design]
 
-_LEARNERS: dict[str, Callable[[Parts, Shapes], Learner]] = {
+_LEARNERS: dict[str, Callable[[Parts, Shapes], BaseLearner]] = {
     "method": SupervisedLearner.of,
     "objective": ObjectiveLearner.of,
     "algorithm": AlgorithmLearner.of,
@@ -60,7 +60,7 @@ class Variant(NamedTuple):
             one label of its objective or algorithm.
     """
 
-    learner: Learner
+    learner: BaseLearner
     design: Design
     batch_size: int
     train_size: int | None
@@ -116,7 +116,7 @@ def expand(options: Options, designs: Designs) -> Expansion:
     variants: dict[Any, Variant] = {}
 
     @functools.cache  # A model's variants that differ only in their sizes share one trace.
-    def learner_of(parts: Parts, shapes: Shapes) -> Learner:
+    def learner_of(parts: Parts, shapes: Shapes) -> BaseLearner:
         with afresh(routing.has_own_code(parts)):
             return _LEARNERS[kind](parts, shapes)
 
@@ -142,7 +142,7 @@ def _variants(
     parts: Parts,
     options: Options,
     designs: Designs,
-    learner_of: Callable[[Parts, Shapes], Learner],
+    learner_of: Callable[[Parts, Shapes], BaseLearner],
 ) -> Iterator[Variant]:
     """One variant, or one for each value of the options that cannot be traced."""
     settings, recipients = ("learning_rate", *options.settings), routing.shared(options)
@@ -160,7 +160,7 @@ def _variants(
     sizes = {name: choices[name].values[picked[name]] for name in SIZES if name in picked}
     batch_size, train_size = sizes.get("batch_size", int(parts.is_trick)), sizes.get("train_size")
 
-    def traced(static: list[str], fixed: dict[str, Any]) -> tuple[Learner, Design]:
+    def traced(static: list[str], fixed: dict[str, Any]) -> tuple[BaseLearner, Design]:
         values = tuple((name, value_at(name, taken[name], fixed.get(name, 0))) for name in static)
         own = dataclasses.replace(parts, options=values)
         design = designs(tuple(own.arguments("draw", {}).items()))

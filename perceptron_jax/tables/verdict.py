@@ -3,7 +3,7 @@
 from typing import Any
 
 from perceptron_jax.errors import option
-from perceptron_jax.report.wording import FAILED_KEY, mishaps, number, statuses
+from perceptron_jax.report.wording import FAILED_KEY, easiest_data, mishaps, number, statuses
 
 Summary = dict[str, Any]
 Table = tuple[list[str], list[list[str]]]
@@ -83,6 +83,8 @@ def sentences(summary: Summary, brief: bool = False) -> list[str]:
         lines += _oddities(summary["data"])
     else:
         lines += _winner(summary)
+    if of_draws := [name for name in sweep.get("draw_axes", ()) if name in sweep["swept"]]:
+        lines.append(easiest_data(of_draws))
     if brief:
         return [*lines, *sweep["notes"]]
     lines += _separability(summary["data"])

@@ -35,7 +35,7 @@ def flags(work: Workload) -> list[str]:
 def build(work: Workload, x: Any, y: Any) -> Callable[[], float]:
     pj.use_all_cores()
     from perceptron_jax.api.run import plan_sweep
-    from perceptron_jax.api.trained import train
+    from perceptron_jax.api.trained import run_plan
     from perceptron_jax.engine.checkpoint import Checkpointer
 
     measures: dict[str, Any] = {"eval_every": int(work.curves)}
@@ -61,7 +61,7 @@ def build(work: Workload, x: Any, y: Any) -> Callable[[], float]:
 
     def run() -> float:
         with tempfile.TemporaryDirectory() as folder:
-            runs = train(plan, checkpointer=Checkpointer(Path(folder)))
+            runs = run_plan(plan, checkpointer=Checkpointer(Path(folder)))
             return float(runs.train_score.mean())
 
     return run

@@ -123,7 +123,7 @@ def test_it_is_saved_and_extended_to_the_runs_of_the_longer_call(ridge, tmp_path
         and (tmp_path / "figures/curves.pdf").is_file()
     )
     assert pd.read_csv(tmp_path / "runs.csv").steps_run.tolist() == [20] * 6
-    with pytest.raises(pj.UsageError, match=r"extend\(objective="):
+    with pytest.raises(pj.UsageError, match="these again: objective"):
         loaded.extend(steps=40, x=X, y=Y)
     with pytest.raises(pj.UsageError, match="Only steps and seeds"):
         shorter.extend(epochs=40)
@@ -172,6 +172,48 @@ def test_the_runs_of_a_seed_share_their_draws_and_are_measured_on_others():
     np.testing.assert_array_equal(totals[0], totals[1])
     np.testing.assert_allclose(4 * totals[:, 0], totals[:, 1], rtol=1e-6)
     assert len(set(totals[0, 0])) == 3 and not runs.curves.train_is_last.any()
+
+
+@pytest.mark.parametrize(
+    "ranked", [{"algorithm": DELTA, "metrics": [square], "rank_by": "-square"}, {"method": "mse"}]
+)
+def test_nothing_chooses_among_the_settings_of_the_draws(ranked, tmp_path):
+    options = ranked | {"noise": [0.0, 3.0], "learning_rate": np.geomspace(0.001, 0.1, 12)}
+    runs = pj.run_sweep(draw, steps=270, prune=True, out=tmp_path, figures=False, **options)
+    assert (runs.status != "pruned").sum((0, 2)).tolist() == [4, 4]
+    for each in (runs, pj.load(tmp_path)):
+        assert [record["noise"] for record in each.compare("batch_size")] == [0, 3]
+        assert len(each.plot().legends[0].texts) == 2
+        with pytest.warns(pj.SweepWarning, match="changes with noise"):
+            assert each.best["noise"] == 0
+    assert "changes with noise" in (tmp_path / "report.md").read_text(encoding="utf-8")
+    judged_alike = pj.run_sweep(draw, steps=270, validation=(X, Y), **options)
+    assert [record["noise"] for record in judged_alike.compare("batch_size")] == [0]
+
+
+def test_a_state_that_is_not_finite_has_no_metrics_and_a_rule_without_a_rate_no_rates():
+    def error(w, batch):
+        return jnp.mean(batch[1] * (batch[0] @ w) <= 0)
+
+    exploding = pj.Algorithm(DELTA.init, lambda w, batch, key: 1e9 * w + batch[1] @ batch[0])
+    runs = pj.run_sweep(X, Y, algorithm=exploding, metrics=[error], epochs=8, eval_at=[1, 8])
+    assert runs.status.tolist() == ["diverged"]
+    assert np.isnan(runs.curves.train_error).tolist() == [[False, True]]
+    assert np.isnan(runs.train_error).all()
+    with pytest.raises(pj.UsageError, match="no learning rate"):
+        runs.plot("rates")
+
+
+def test_extending_a_loaded_sweep_names_what_is_missing_or_differs(tmp_path):
+    given = {"algorithm": {"mine": DELTA}, "metrics": [square], "validation": (X[:9], Y[:9])}
+    rates = jnp.array([0.01, 0.02])
+    pj.run_sweep(X, Y, epochs=2, learning_rate=rates, out=tmp_path, figures=False, **given)
+    saved = pj.load(tmp_path)
+    with pytest.raises(pj.UsageError, match="again: x and any y, algorithm, validation, metrics"):
+        saved.extend(epochs=3)
+    with pytest.raises(pj.UsageError, match=r"axis algorithm with \['mine'\]"):
+        saved.extend(epochs=3, x=X, y=Y, **given | {"algorithm": DELTA})
+    assert saved.extend(epochs=3, x=X, y=Y, **given).epochs[-1] == 3
 
 
 def test_an_algorithm_keeps_its_own_default_rate_and_is_never_frozen():

@@ -1,5 +1,6 @@
 """What makes two sweeps the same, and whether a saved one may be extended."""
 
+import textwrap
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from perceptron_jax.api.runs import Runs
 from perceptron_jax.api.store import provenance, state
-from perceptron_jax.errors import UsageError, option
+from perceptron_jax.errors import UsageError
 from perceptron_jax.sweep import digests
 from perceptron_jax.sweep.digests import digest
 from perceptron_jax.sweep.plan import Plan
@@ -86,13 +87,13 @@ def why_retrain(
     if before == now:
         return None
     if before and before.versions == now.versions:
-        difference = _difference(before, now)
+        difference = _difference(before, now, _other_settings(plan, saved, call))
     else:
         difference = _other_rows(plan, now, saved) or _other_settings(plan, saved, call)
     if difference:
         raise UsageError(
             f"This is not the sweep that was saved in {folder}: {difference}. Only the epochs and "
-            f"the seeds can be extended, so undo that change, or choose another {option('out')}."
+            f"the seeds can be extended, so undo that change, or start a sweep in another folder."
         )
     then = before.versions if before else {}
     changed = [name for name, version in now.versions.items() if then.get(name) != version]
@@ -103,13 +104,14 @@ def why_retrain(
     )
 
 
-def _difference(before: Identity, now: Identity) -> str | None:
+def _difference(before: Identity, now: Identity, setting: str | None) -> str | None:
+    """What the digests show to differ. `setting` says which does, where the folder states it."""
     if before.own_code.get("draw") != now.own_code.get("draw"):
         return "the function that draws its data now computes something else"
     if before.rows != now.rows:
         return "its rows, weights or folds differ"
     if before.settings != now.settings:
-        return "its settings differ"
+        return setting or "its settings differ"
     edited = [
         name for name, content in now.own_code.items() if before.own_code.get(name) != content
     ]
@@ -142,7 +144,10 @@ def _other_settings(plan: Plan, saved: Runs, call: dict[str, Any]) -> str | None
             return f"its {name} differs"
     # The default sweep's grids are this package's own choice, which an upgrade may change.
     axes = {name: values for name, values in saved.axes.items() if name not in ("seed", "fold")}
-    is_same_grid = axes.keys() == plan.axes.keys() and all(
-        np.array_equal(values, plan.axes[name]) for name, values in axes.items()
-    )
-    return None if is_same_grid or (plan.is_union and saved.is_union) else "its grid differs"
+    for name in () if plan.is_union and saved.is_union else sorted(axes.keys() | plan.axes.keys()):
+        if name not in axes:
+            return f"its grid has no axis {name}"
+        if not np.array_equal(axes[name], plan.axes.get(name, ())):
+            values = textwrap.shorten(str(axes[name].tolist()), 60, placeholder=" ...]")
+            return f"its grid has the axis {name} with {values}"
+    return None

@@ -17,7 +17,7 @@ from perceptron_jax.tables.winner.findings import Findings
 from perceptron_jax.tables.winner.predictor import Predictor
 
 if TYPE_CHECKING:
-    from perceptron_jax.sweep.execute import State
+    from perceptron_jax.api.store.state import SavedCall
 
 # The entries of the summary, and of its parts, that figures are drawn from.
 _NEEDED = {
@@ -63,21 +63,21 @@ class Saved:
     def extend(self, runs: Runs, changes: dict[str, Any]) -> Runs:
         from perceptron_jax.api.run import plan_sweep
         from perceptron_jax.api.store import identity
-        from perceptron_jax.api.trained import train
+        from perceptron_jax.api.trained import run_plan
         from perceptron_jax.sweep import extension
 
-        call, state = read_state(self.unchanged_folder())
+        call, left_out, state = read_state(self.unchanged_folder())
         again = self.again | changes
         totals = {name: again.pop(name) for name in again.keys() & {"epochs", "steps", "seeds"}}
-        if "x" not in again:
-            raise UsageError("A results folder holds no data. Give it again: extend(x=x, y=y).")
-        kind = self.findings.summary["sweep"].get("kind", "method")
-        if kind != "method" and kind not in again and "grids" not in again:
-            raise UsageError(f"A results folder holds no code. Give it again: extend({kind}=...).")
+        if missing := [name for name in ("x", *left_out) if name not in again]:
+            names = ", ".join("x and any y" if name == "x" else name for name in missing)
+            raise UsageError(
+                f"A results folder holds no data or code. Give extend these again: {names}."
+            )
         plan = plan_sweep(**call | again)
         note = identity.why_retrain(plan, identity.identify(plan), runs, call, self.folder)
         longer = extension.longer(plan, totals)
-        return train(longer, extension.continuation(longer, runs, state, note))
+        return run_plan(longer, extension.continuation(longer, runs, state, note))
 
 
 def load(folder: str | PathLike[str], **again: Any) -> Runs:
@@ -111,8 +111,8 @@ def load(folder: str | PathLike[str], **again: Any) -> Runs:
         predictor = load_predictor(path, **again) if has_model and summary["best"] else None
         findings = Findings(summary, predictor, None, arrays.read_arrays(path / "view.npz"))
         facts = summary["sweep"]
-        loss_axes = tuple(facts.get("loss_axes", ()))
-        scoring = Scoring(facts["metric"], facts.get("rank_by", "score"), None, loss_axes)
+        kept_apart = (tuple(facts.get(name, ())) for name in ("loss_axes", "draw_axes"))
+        scoring = Scoring(facts["metric"], facts.get("rank_by", "score"), None, *kept_apart)
         if summary["format_version"] == 1:
             results = format1.read_runs(path, summary, scoring)
         else:
@@ -161,7 +161,7 @@ def _conditions_from_flags(path: Path) -> list[str]:
     return [line for line in lines if line.startswith(flags) and line != "--parametrisation=glorot"]
 
 
-def read_state(folder: Path) -> tuple[dict[str, Any], "State"]:
+def read_state(folder: Path) -> "SavedCall":
     """The plain keywords of the call that was saved, and the state in which its runs ended."""
     from perceptron_jax.api.store import state
 

@@ -17,7 +17,7 @@ import jax
 from perceptron_jax.api.runs import Runs
 from perceptron_jax.api.store import arrays, folder, identity, loading, model, provenance, state
 from perceptron_jax.api.store.output import Output, Workspace
-from perceptron_jax.api.trained import Trained, conclude, train
+from perceptron_jax.api.trained import Trained, conclude, run_plan
 from perceptron_jax.engine.checkpoint import Checkpointer
 from perceptron_jax.errors import UsageError, choose, warn
 from perceptron_jax.names import STYLES, user_path
@@ -75,17 +75,17 @@ class Writer:
             raise UsageError("A sweep is extended on one host, since only one holds its folder.")
         if not self.is_first_host:
             with self.training(resumes=False):
-                return train(plan)
+                return run_plan(plan)
         executor, continues = None, tuple[str, ...]()
         if extend:
-            earlier, (call, last) = loading.load(root), loading.read_state(root)
+            earlier, (call, _, last) = loading.load(root), loading.read_state(root)
             continues = (earlier.findings.summary["fingerprint"],)
             note = identity.why_retrain(plan, self.identity, earlier, call, root)
             executor = extension.continuation(plan, earlier, last, note, self.tell)
         with self._taking(root, overwrite, continues) as workspace:
             checkpointer = Checkpointer(workspace.checkpoints)
             with self.training(resumes=workspace.checkpoints.exists()):
-                runs = train(plan, executor, progress=progress, checkpointer=checkpointer)
+                runs = run_plan(plan, executor, progress=progress, checkpointer=checkpointer)
             return self._write(workspace.draft, runs, checkpointer)
 
     def save(self, root: Path, runs: Runs, overwrite: bool) -> None:

@@ -8,6 +8,7 @@ import matplotlib.backends.backend_pdf  # noqa: F401
 from matplotlib.figure import Figure
 
 from perceptron_jax.analysis.ranking import default_metric
+from perceptron_jax.errors import UsageError
 from perceptron_jax.report.comparison import quantity
 from perceptron_jax.report.figures import comparison, series
 from perceptron_jax.report.figures.series import Origin
@@ -19,7 +20,10 @@ COMPARISONS = {"curves": comparison.curves, "rates": comparison.rates, "status":
 
 def draw(runs: Results, kind: str, metric: str | None, by: Sequence[str], style: str) -> Figure:
     """One of `COMPARISONS`, as `Runs.plot` gives it."""
-    return COMPARISONS[kind](*_lines([runs], metric, by, (), kind == "curves"), style)[0]
+    lines, label = _lines([runs], metric, by, (), kind == "curves")
+    if kind == "rates" and _has_no_rate(runs, lines):
+        raise UsageError("This algorithm has no learning rate. Plot its curves, or use compare.")
+    return COMPARISONS[kind](lines, label, style)[0]
 
 
 def save_comparisons(
@@ -34,8 +38,8 @@ def save_comparisons(
     lines, label = _lines(sweeps, metric, by, origins, each_rate=True)
     captions = {}
     for kind, function in COMPARISONS.items():
-        if kind == "rates" and sweeps[0].subject != "model" and not any(s.best_rate for s in lines):
-            continue  # An algorithm need not have a learning rate.
+        if kind == "rates" and _has_no_rate(sweeps[0], lines):
+            continue
         if kind == "rates" and not sweeps[0].scoring.rank_by:
             lines, label = _lines(sweeps, metric, by, origins, each_rate=False)
         figure, captions[f"{kind}.png"] = function(lines, label, style)
@@ -43,6 +47,11 @@ def save_comparisons(
         if kind == "curves" and len(lines) == series.MOST_SERIES:
             captions["curves.png"] += f" At most the best {len(lines)} series are drawn."
     return captions
+
+
+def _has_no_rate(runs: Results, lines: Sequence[series.Series]) -> bool:
+    """An algorithm need not have a learning rate."""
+    return runs.subject != "model" and not any(line.best_rate for line in lines)
 
 
 def _lines(
@@ -59,6 +68,7 @@ def _lines(
     labels = {quantity(runs, metric) for runs in sweeps}
     label = labels.pop() if len(labels) == 1 else metric.replace("_", " ")
     # Sweeps of models may differ in their families, which `split` finds once it has pooled them.
-    keys = by if sweeps[0].subject == "model" else series.line_keys(sweeps[0], metric, by)
+    is_by_family = sweeps[0].subject == "model" and not sweeps[0].scoring.draw_axes
+    keys = by if is_by_family else series.line_keys(sweeps[0], metric, by)
     keys = [key for key in keys if each_rate or key != "learning_rate" or key in by]
     return series.split(sweeps, metric, keys, origins), label

@@ -13,23 +13,23 @@ from perceptron_jax.engine.runner import Runner, Tiles
 from perceptron_jax.engine.state import TileState
 
 
-def by_run(parts: Sequence[Tiles]) -> Tiles:
+def gather(parts: Sequence[Tiles]) -> Tiles:
     """Tiles of one run each, in the order of the runs. A later part overrides an earlier one."""
     count = max(int(part.runs.max()) for part in parts) + 1
 
-    def gather(*arrays: np.ndarray) -> np.ndarray:
+    def of_leaf(*arrays: np.ndarray) -> np.ndarray:
         whole = np.zeros((count, 1, 1, *arrays[0].shape[3:]), arrays[0].dtype)
         for (runs, _), array in zip(parts, arrays, strict=True):
             own = np.broadcast_to(array, runs.shape + array.shape[3:])
             whole[runs[runs >= 0], 0, 0] = own[runs >= 0]
         return whole
 
-    state = jax.tree.map(gather, *(part.state for part in parts))
+    state = jax.tree.map(of_leaf, *(part.state for part in parts))
     return Tiles(np.arange(count).reshape(-1, 1, 1), state)
 
 
 def packed(state: TileState, runner: Runner) -> TileState:
-    """The runner's tiles, from a state that `by_run` gave.
+    """The runner's tiles, from a state that `gather` gave.
 
     A count of steps that the runs of a tile share is taken from one of them that is not frozen.
     """
