@@ -69,7 +69,7 @@ class CommandWriter(saving.Writer):
             return
         answer, whole = (verdict.sentences(summary, brief) for brief in (True, False))
         print("", _RULE, *map(terminal, answer), _RULE, sep="\n")
-        if not summary["sweep"]["is_union"]:
+        if not summary["sweep"]["is_default"]:
             print(f"\n{plain_table(*verdict.ranking_table(summary))}")
         if len(summary["families"]) > 1:
             print(f"\n{plain_table(*verdict.family_table(summary))}")

@@ -20,6 +20,7 @@ from perceptron_jax.core import averaging, losses
 from perceptron_jax.core.algorithm import Algorithm
 from perceptron_jax.core.batches import as_key, first_key
 from perceptron_jax.core.objective import DescentState, Objective, apply_gradient, descent
+from perceptron_jax.core.optimizers import OPTIMIZERS
 from perceptron_jax.core.params import Params, merge, trainable
 from perceptron_jax.core.settings import Settings
 from perceptron_jax.engine.contract import Batch, Clock, Gradient, KeyData, TrainState
@@ -203,6 +204,14 @@ class BaseLearner(abc.ABC):
     @property
     def is_plain(self) -> bool:
         return self.parts.model is not None and self.parts.optimizer in (None, optax.sgd)
+
+    @property
+    def has_steady_optimizer(self) -> bool:
+        """Whether small steps show that a run has come to rest.
+
+        An optimizer of the user's that has a state may hide a schedule or noise in it.
+        """
+        return self.optimizer.is_stateless or self.parts.optimizer in OPTIMIZERS.values()
 
     @property
     def searches(self) -> bool:

@@ -15,7 +15,6 @@ import numpy as np
 from jax import Array, lax
 
 from perceptron_jax.core.batches import as_key, row_at, step_key
-from perceptron_jax.core.optimizers import OPTIMIZERS
 from perceptron_jax.core.params import Params, trainable
 from perceptron_jax.core.settings import Settings
 from perceptron_jax.engine.collect import Outcome, Records
@@ -217,7 +216,7 @@ def judge(monitor: MeanMonitor, numbers: np.ndarray, records: Records) -> Outcom
         diverged |= last - first > EXPLODED * np.maximum(np.abs(first), 1)
         # Noise, a schedule or an unknown optimizer could make the steps small at any point.
         is_steady = not (learner.is_random or monitor.batching.size or learner.schedule)
-        if is_steady and learner.parts.optimizer in OPTIMIZERS.values():
+        if is_steady and learner.has_steady_optimizer:
             converged = np.asarray(state.update_norm < _STILL * state.max_update_norm)
     status = np.select([diverged, converged], [DIVERGED, CONVERGED], UNFINISHED).astype(np.int8)
     curves |= records.history.probes

@@ -45,6 +45,11 @@ class TracedOptimizer(NamedTuple):
     extra_args: tuple[str, ...] = _EXTRA_ARGS[0]
     searches: bool = False
 
+    @property
+    def is_stateless(self) -> bool:
+        """Whether it remembers nothing, so that weights which it leaves alone once stay there."""
+        return self.init is not None and not jax.tree.leaves(self.init.result)
+
     def at(self, parts: Parts, numbers: Settings) -> optax.GradientTransformationExtraArgs:
         """The transformation for a run with these traced numbers."""
         traced_init, traced_update = self.init, self.update

@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from perceptron_jax.core import metrics
-from perceptron_jax.core.optimizers import OPTIMIZERS, PROPORTIONAL
+from perceptron_jax.core.optimizers import PROPORTIONAL
 from perceptron_jax.core.params import Params
 from perceptron_jax.core.settings import Settings
 from perceptron_jax.engine import convergence
@@ -78,7 +78,7 @@ class ScoreMonitor(BaseMonitor):
         if parts.averages or self.batching.draw:
             return False
         is_steady = parts.schedule is None and self._has_fixed_loss and not parts.counts_mistakes
-        return parts.is_trick or (is_steady and parts.optimizer in OPTIMIZERS.values())
+        return parts.is_trick or (is_steady and self.learner.has_steady_optimizer)
 
     @property
     def measures_resting(self) -> bool:
@@ -182,7 +182,9 @@ class ScoreMonitor(BaseMonitor):
         Rows' gradients may cancel in their mean but not in a batch, and rounding may hide a
         gradient from which an adaptive optimizer would leap.
         """
-        return self.learner.parts.optimizer in PROPORTIONAL and not self.batching.size
+        learner = self.learner
+        never_leaps = learner.optimizer.is_stateless or learner.parts.optimizer in PROPORTIONAL
+        return never_leaps and not self.batching.size
 
     def _sums(
         self, params: Params, rows: Slab, reader: Reader, settings: Settings

@@ -55,6 +55,8 @@ class Options:
     Attributes:
         settings: the keywords that `run_sweep` does not name, such as `l2` or `momentum`.
         reading: the keywords for the reader of a data frame.
+        is_default_sweep: the grids are those that `tables/defaults.py` chose, and not the user's,
+            so a report does not dwell on their settings.
         draw: the function that was given in place of `x`, if the data is drawn afresh.
     """
 
@@ -98,6 +100,7 @@ class Options:
     layout: Layout | None = None
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     reading: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    is_default_sweep: bool = False
     draw: Callable[..., Any] | None = None
 
     def __post_init__(self) -> None:

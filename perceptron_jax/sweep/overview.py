@@ -49,6 +49,7 @@ def facts(plan: Plan, results: Results) -> dict[str, Any]:
         "loss_axes": list(plan.scoring.loss_axes),
         "draw_axes": list(plan.scoring.draw_axes),
         "is_union": plan.is_union,
+        "is_default": options.is_default_sweep,
         "statuses": families.status_counts(status),
         "swept": [name for name in results.settings if len(results.axes.get(name, ())) > 1],
         "notes": plan.notes,

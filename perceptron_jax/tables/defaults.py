@@ -87,4 +87,4 @@ def default_sweep(
         plain["batch_size"] = own["batch_size"]
         named = {"model": {"tabular": own["model"]}, "optimizer": {"muon+adam": own["optimizer"]}}
         grids.append(own | named | {"scale": "robust", "refit": False})
-    return shared | {"grids": grids, "rank_by": "loss"}
+    return shared | {"grids": grids, "rank_by": "loss", "is_default_sweep": True}

@@ -38,7 +38,7 @@ def ranking_table(summary: Summary) -> Table:
 
 def family_table(summary: Summary) -> Table:
     axes = ["method", _network_column(summary), "optimizer"]
-    if "schedule" in summary["sweep"]["swept"] and not summary["sweep"].get("is_union"):
+    if "schedule" in summary["sweep"]["swept"] and not summary["sweep"]["is_default"]:
         axes.append("schedule")
     header = [*axes, "best rate", "score", "against leader", "steps", "failed"]
     rows = []
@@ -142,7 +142,7 @@ def _winner(summary: Summary) -> list[str]:
         lines += _test_remark(best.get("test_outside"), best.get("members", 1) > 1)
     if best.get("leaks"):
         return lines
-    if (rivals := best["rivals"]) and not sweep.get("is_union"):
+    if (rivals := best["rivals"]) and not sweep["is_default"]:
         others = "1 other setting" if rivals == 1 else f"{rivals:,} other settings"
         lines.append(f"The top settings cannot be told apart: {others} did as well, within noise.")
     lines += [_CAUTIONS[caution] for caution in best["rate_cautions"]]
@@ -156,7 +156,7 @@ def _describe(best: Summary, sweep: Summary) -> str:
     networks = {"0": "a single layer", "none": own}
     network = networks.get(best["hidden"], f"{best['hidden']} hidden {best['activation']} units")
     described = ("method", "model", "hidden", "activation", "learning_rate")
-    more = [name for name in sweep["swept"] if name not in described and not sweep.get("is_union")]
+    more = [name for name in sweep["swept"] if name not in described and not sweep["is_default"]]
     given = [name for name in ("learning_rate", *more) if best[name] is not None]
     settings = ", ".join(f"{name} {number(best[name])}" for name in given)
     members = f", as the average of {count} runs" if (count := best.get("members", 1)) > 1 else ""
@@ -177,7 +177,7 @@ def penalties(setting: Summary) -> str:
 def _network(summary: Summary) -> list[str]:
     """How a network stands to the solved single layer, and whether more training would help it."""
     best, sweep, linear = summary["best"], summary["sweep"], summary.get("linear")
-    if not linear or not sweep.get("is_union"):
+    if not linear or not sweep["is_default"]:
         return []
     if best["hidden"] == "0":
         others = any(record["hidden"] != "0" for record in summary["families"])

@@ -1,9 +1,11 @@
 """Features that meet: several grids, balanced classes with held-out rows, and loaded runs."""
 
 import dataclasses
+import re
 
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pandas as pd
 import pytest
 from sklearn import metrics
@@ -121,3 +123,23 @@ def test_a_layer_has_coefficients_when_integers_are_kept_for_another_model(gate)
 def test_an_estimator_learns_from_a_column_with_a_large_offset(table):
     x, y = table[0] + 1e9, table[1]
     assert SweepRegressor(network=False).fit(x, y).score(x, y) > 0.8
+
+
+def test_the_report_of_your_own_grids_names_the_winners_settings(table, tmp_path):
+    grids = [{"l2": [0.01, 5.0]}, {"optimizer": "adam", "l2": 10.0}]
+    pj.run_sweep(*table, grids=grids, out=tmp_path, figures=False, **QUICK)
+    [winner] = re.findall("Winner: .*", (tmp_path / "report.md").read_text(encoding="utf-8"))
+    assert "optimizer sgd" in winner and "l2 0.01" in winner
+
+
+def test_a_wrapped_optimizer_stops_early_unless_it_has_a_state(table):
+    optimizers = {
+        "shipped": "sgd",
+        "wrapped": lambda rate: optax.sgd(rate),
+        "delayed": lambda rate: optax.sgd(lambda step: rate * (step >= 100)),
+    }
+    options = {"method": "mse", "task": "regression", "learning_rate": 0.3, "epochs": 300}
+    runs = pj.run_sweep(*table, optimizer=optimizers, **options)
+    shipped, wrapped, delayed = runs.epochs_run.ravel()
+    assert shipped == wrapped < delayed == 300
+    np.testing.assert_allclose(runs.train_loss, runs.train_loss[0, 0], rtol=1e-4)

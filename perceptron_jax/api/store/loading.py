@@ -111,6 +111,8 @@ def load(folder: str | PathLike[str], **again: Any) -> Runs:
         predictor = load_predictor(path, **again) if has_model and summary["best"] else None
         findings = Findings(summary, predictor, None, arrays.read_arrays(path / "view.npz"))
         facts = summary["sweep"]
+        # Formats before 4 were reported as the default sweep whenever they joined grids.
+        facts.setdefault("is_default", facts.get("is_union", False))
         kept_apart = (tuple(facts.get(name, ())) for name in ("loss_axes", "draw_axes"))
         scoring = Scoring(facts["metric"], facts.get("rank_by", "score"), None, *kept_apart)
         if summary["format_version"] == 1:

@@ -168,7 +168,7 @@ def _describe_winner(
     is_flat = best["method"] in _only_rescaled(winner.variant)
     status = runs.by_setting("status")
     best["rate_cautions"] = [] if is_flat else families.rate_cautions(runs.settings, status, row)
-    if winner.variant.is_exact and best["l2"] and not plan.is_union:
+    if winner.variant.is_exact and best["l2"] and not plan.options.is_default_sweep:
         edges = families.rate_cautions(runs.settings, status, row, "l2")
         best["penalty_cautions"] = [edge for edge in edges if edge in ("lowest", "highest")]
     predicted = predictor.decide(outputs)
