@@ -9,7 +9,7 @@ import optax
 from jax import Array
 
 from perceptron_jax.core.algorithm import Algorithm
-from perceptron_jax.core.params import Params, Stateful, merge, trainable
+from perceptron_jax.core.params import Params, Stateful, cast_params, merge, trainable
 from perceptron_jax.core.settings import Settings, call, declare, keywords
 from perceptron_jax.errors import UsageError
 
@@ -88,7 +88,7 @@ def descent(
 
     def init(key: Array, /, learning_rate: Any = 0.1, **settings: Any) -> DescentState:
         settings["learning_rate"] = learning_rate
-        params = jax.tree.map(jnp.asarray, call(objective.init, (key,), settings))
+        params = cast_params(call(objective.init, (key,), settings))
         return DescentState(params, transformation(settings).init(trainable(params)))
 
     def step(
@@ -130,6 +130,8 @@ def evaluate(
             "An objective's loss must give one number for the whole batch, such as a mean, or "
             "that number and a dict of others."
         )
+    if not jnp.issubdtype(jnp.result_type(value), jnp.floating):
+        raise UsageError("An objective's loss must be a float. A count has no gradient to descend.")
     if training and isinstance(params, Stateful) and "state" not in others:
         raise UsageError("These parameters are Stateful, so the loss must give {'state': ...} too.")
     return value, dict(others)

@@ -57,10 +57,18 @@ def merge(trained: Params, params: Params) -> Params:
     return jax.tree.map(lambda old, new: old if new is None else new, params, trained)
 
 
-def cast_params(params: Params, dtype: Any) -> Params:
-    """Floats in the working precision, and other arrays as they are."""
+def cast_params(params: Params, dtype: Any = None) -> Params:
+    """Floats in the working precision, if one is given, and other arrays as they are."""
+
+    def is_inner_stateful(node: Any) -> bool:
+        return isinstance(node, Stateful) and node is not params
 
     def cast(path: Any, leaf: Any) -> Array:
+        if isinstance(leaf, Stateful):
+            raise UsageError(
+                f"The parameter {jax.tree_util.keystr(path)} is Stateful, which only the whole "
+                "tree may be. Gather the states in one Stateful(params, state) around it all."
+            )
         array = jnp.asarray(leaf) if isinstance(leaf, float) else leaf
         if not hasattr(array, "dtype") or jnp.issubdtype(array.dtype, jnp.complexfloating):
             raise UsageError(
@@ -72,7 +80,7 @@ def cast_params(params: Params, dtype: Any) -> Params:
 
     if isinstance(params, Stateful):  # State may hold a count that starts as a plain 0.
         params = params._replace(state=jax.tree.map(jnp.asarray, params.state))
-    return jax.tree.map_with_path(cast, params)
+    return jax.tree.map_with_path(cast, params, is_leaf=is_inner_stateful)
 
 
 def weight_mask(params: Params) -> Params:

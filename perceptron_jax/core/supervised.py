@@ -50,6 +50,17 @@ class Coding(NamedTuple):
             own = jnp.arange(self.outputs) == y
         return jnp.where(own, 1, -1).astype(dtype)
 
+    def unchecked_target(self, y: Array) -> Float[Array, " outputs"]:
+        """`target` of a label that nobody has checked. It is NaN if that is no class.
+
+        Traced code cannot raise an error, and a run that passed over such rows would look sound.
+        """
+        if not self.classes:
+            return self.target(y)
+        least = -1 if self.classes == 2 else 0
+        is_class = (y == jnp.round(y * 1.0)) & (least <= y) & (y < self.classes)
+        return jnp.where(is_class.all(), self.target(jnp.maximum(y, 0)), jnp.nan)
+
     def checked(self, scores: Any) -> Float[Array, " outputs"]:
         """A model's scores for one example as a vector, if it gave as many as are needed."""
         scores = jnp.asarray(scores)
@@ -92,7 +103,7 @@ def supervised(
     method: str | Loss | Callable[..., Array] = "log",
     model: ModelLike | None = None,
     *,
-    classes: int = 2,
+    classes: int | None = None,
     targets: int = 1,
 ) -> Objective:
     """The mean loss of a model on a batch `(x, y)`, which is what `run_sweep` descends.
@@ -101,8 +112,9 @@ def supervised(
         example: one row of `x`. Only its shape and type matter.
         method: a name in `LOSSES`, a `Loss`, or a function `(score, target) -> loss`.
         model: by default a single layer that starts at zero.
-        classes: how many there are, with `y` holding their indices; or 0 in regression. Two
-            classes that share one score may also be written −1 and 1.
+        classes: how many there are, with `y` holding their indices; or 0 in regression. By
+            default it is 0 for a loss of regression, such as "mse", and otherwise 2. Two classes
+            may also be written −1 and 1. Any other label makes the loss NaN.
         targets: how many numbers a regression predicts, or how many labels of 0 or 1 a row has.
 
     Returns:
@@ -118,6 +130,8 @@ def supervised(
     """
     example, loss = jnp.asarray(example), as_loss(method)
     network = specialised(model or Perceptron(), jax.ShapeDtypeStruct(example.shape, example.dtype))
+    if classes is None:
+        classes = 0 if loss.task == "regression" else 2
     coding = Coding(classes, targets, loss.joint)
     apply_batch = getattr(network, "apply_batch", None)
 
@@ -136,7 +150,7 @@ def supervised(
             return call(network.apply, (params, x), settings | given)
 
         def loss_of(scores: Array, y: Array) -> Array:
-            return example_loss(bound, coding, coding.checked(scores), coding.target(y))
+            return example_loss(bound, coding, coding.checked(scores), coding.unchecked_target(y))
 
         if training and apply_batch:
             scores, state = call(apply_batch, (params, x, key), settings)

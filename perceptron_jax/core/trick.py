@@ -21,7 +21,8 @@ def trick(
     Args:
         features: how many numbers a row has.
         classes: how many there are. A batch is `(x, y)`, where `y` holds class indices, or −1
-            and 1 for two classes. More than two are each learned against the rest.
+            and 1 for two classes. More than two are each learned against the rest. Any other
+            label makes the weights NaN.
         model: a single layer, which sets the start and whether there is a bias.
         targets: how many labels of 0 or 1 a row has, if it has several.
 
@@ -37,6 +38,8 @@ def trick(
         ([[3.0, 2.0]], [-4.0])
     """
     layer, coding = model or Perceptron(), Coding(classes, targets)
+    if jnp.ndim(features):
+        raise UsageError("The trick takes the number of features, such as x.shape[1], not a row.")
     if layer.hidden:
         raise UsageError("The trick trains a single layer. Hidden layers need a loss, such as log.")
 
@@ -45,7 +48,10 @@ def trick(
 
     def step(params: list[Layer], batch: Any, key: Array, learning_rate: Any = 1.0) -> list[Layer]:
         x, y = batch
-        return learn(params, x, jax.vmap(coding.target)(y), learning_rate)
+        labels = jax.vmap(coding.unchecked_target)(y)
+        # A label of NaN is never a mistake, so it would not reach the weights by itself.
+        x = jnp.where(jnp.isnan(labels).any(), jnp.nan, x)
+        return learn(params, x, labels, learning_rate)
 
     return Algorithm(init, step)
 

@@ -48,7 +48,8 @@ class Traced:
         leaves = [
             a if getattr(a, "dtype", None) == b.dtype else jnp.asarray(a, b.dtype) for a, b in pairs
         ]
-        outputs = core.jaxpr_as_fun(self.program)(*leaves)
+        # A constant may come back as a plain Python value, which has no dtype.
+        outputs = [jnp.asarray(a) for a in core.jaxpr_as_fun(self.program)(*leaves)]
         return jax.tree.unflatten(jax.tree.structure(self.result), outputs)
 
     def __eq__(self, other: object) -> bool:

@@ -69,7 +69,18 @@ class MeanMonitor(BaseMonitor):
 
     @property
     def names(self) -> tuple[str, ...]:
-        return ("not_finite", *(f"{s}_{name}" for s in self.splits for name in self.quantities))
+        measured = (f"{split}_{name}" for split in self.splits for name in self.quantities)
+        return (*self.finiteness, *measured)
+
+    @property
+    def finiteness(self) -> tuple[str, ...]:
+        """The names of each array's count of infinities, in which a NaN counts twice.
+
+        A state may start with infinities of its own, such as the least loss so far. In one total,
+        their going would hide the coming of others.
+        """
+        leaves = jax.tree.leaves(trainable(self.learner.params))
+        return tuple(f"not finite {place}" for place in range(len(leaves)))
 
     @property
     def watches_weights(self) -> bool:
@@ -121,8 +132,8 @@ class MeanMonitor(BaseMonitor):
             return jnp.stack(own + self._own_metrics(params, batch, settings))
 
         leaves, width = jax.tree.leaves(trainable(params)), len(self.quantities)
-        not_finite = sum((~jnp.isfinite(leaf)).sum() for leaf in leaves)
-        parts = [jnp.full(1, not_finite, data.dtype)]
+        counts = [(~jnp.isfinite(leaf)).sum() + jnp.isnan(leaf).sum() for leaf in leaves]
+        parts = [jnp.array(counts, data.dtype)]
         for split in self.splits if width else ():
             if split in splits:
                 parts.append(self._mean(numbers, width, data, slab_rows, reader, split))
@@ -204,9 +215,9 @@ def judge(monitor: MeanMonitor, numbers: np.ndarray, records: Records) -> Outcom
     state, learner = records.convergence, monitor.learner
     measured = np.asarray(records.history.measured).transpose(2, 0, 1)
     curves: dict[str, Any] = dict(zip(monitor.names, measured, strict=True))
-    # A state may start with infinities of its own, such as the least loss so far.
-    not_finite = curves.pop("not_finite")
-    is_broken = not_finite > not_finite[:, :1]
+    is_broken = np.zeros(measured.shape[1:], bool)
+    for counts in map(curves.pop, monitor.finiteness):
+        is_broken |= counts > counts[:, :1]
     # A metric such as `mean(margin <= 0)` would give weights of NaN an error of 0.
     curves = {name: np.where(is_broken, np.nan, curve) for name, curve in curves.items()}
     diverged, converged = is_broken[:, -1].copy(), np.zeros(len(numbers), bool)

@@ -96,13 +96,11 @@ class AlgorithmLearner(BaseLearner):
         assert parts.algorithm is not None
         algorithm, numbers = parts.algorithm, shapes.settings(parts.dtype)
         batches = {rows: as_given(shapes.batch(rows, parts.dtype)) for rows in shapes.trained}
+        remedy = "It is called as step(state, batch, key, **settings)."
+        if shapes.trained != (1,):
+            remedy += f" A rule for one row needs {option('batch_size', 1)}."
 
         def step(state: Any, batch: Any, numbers: Settings, key: Array) -> Any:
-            remedy = (
-                ""
-                if shapes.trained == (1,)
-                else f"A rule for one row needs {option('batch_size', 1)}."
-            )
             with naming(f"The algorithm's step, on a batch of {_rows(batch)},", remedy):
                 after = algorithm.step(state, batch, key, **parts.arguments("step", numbers))
                 return jax.tree.map(jnp.asarray, after)

@@ -188,7 +188,7 @@ class Results:
         variables = {name: (list(self.axes), self.array(name)) for name in self.scalars}
         variables["status"] = (list(self.axes), self.status)
         for name in self.groups[0].names("curves"):
-            if name.count("/") == 1:
+            if name.count("/") == 1 and all(name in group.arrays for group in self.groups):
                 array, label = self.array(name), f"{name.removeprefix('curves/')}_curve"
                 own = [f"{label}_{place}" for place in range(array.ndim - len(self.axes) - 1)]
                 variables[label] = ([*self.axes, self.timeline.unit, *own], array)

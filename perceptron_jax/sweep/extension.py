@@ -76,6 +76,12 @@ def continuation(
             f"What is pruned depends on the {units} and on every seed, so a pruned sweep cannot be "
             "extended. Start a new one."
         )
+    # With a budget of steps, each point of the curves offers its weights to be kept. So weights
+    # from a point that the longer call lacks, such as the old end, must be forgotten.
+    keeps_best = units == "steps" and any(v.keep in ("pocket", "best") for v in plan.variants)
+    past = plan.timeline.points[plan.timeline.points <= state.duration]
+    if keeps_best and not np.array_equal(past, earlier.timeline.points):
+        return functools.partial(execute, plan)
     return functools.partial(_go_on, plan, earlier, state)
 
 

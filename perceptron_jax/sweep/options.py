@@ -117,8 +117,13 @@ class Options:
         if self.task is not None:
             choose("task", self.task, dict.fromkeys(("classification", "regression")))
         for one, other in (("objective", "algorithm"), ("epochs", "steps")):
-            if self._is_given(one) and self._is_given(other):
+            if self.is_given(one) and self.is_given(other):
                 raise UsageError(f"Give {option(one)} or {option(other)}, not both.")
+        for name in ("validation", "test"):
+            if callable(getattr(self, name)):
+                raise UsageError(
+                    f"{option(name)} takes stored rows. Draw them with jax.vmap first."
+                )
         self._refuse_what_cannot_apply()
         taken = {f"{s}_{m}" for s in ("train", "val", "test") for m in self.own_metrics}
         if clashes := taken & self.own_probes.keys():
@@ -245,16 +250,16 @@ class Options:
             )
         return np.append(np.arange(0, end, every) if every else [], end).astype(np.int32)
 
-    def _is_given(self, name: str) -> bool:
+    def is_given(self, name: str) -> bool:
         """Whether a keyword differs from its default. No folds may also be written 0."""
-        value, default = getattr(self, name), getattr(Options, name)
+        value, default = getattr(self, name), getattr(Options, name, {})
         is_no_folds = name == "folds" and type(value) is int and value == 0
         return not (is_no_folds or (type(value) is type(default) and value == default))
 
     def _refuse_what_cannot_apply(self) -> None:
-        for case in filter(self._is_given, _NOT_FOR):
+        for case in filter(self.is_given, _NOT_FOR):
             what, names = _NOT_FOR[case]
-            for name in filter(self._is_given, names):
+            for name in filter(self.is_given, names):
                 remedy = f" Give {option('steps')} in its place." * (name == "epochs")
                 raise UsageError(f"{option(name)} does not apply to {what}.{remedy}")
         if self.draw and self.steps is None:

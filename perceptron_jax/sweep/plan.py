@@ -258,6 +258,10 @@ def _scoring(grid: Expansion, options: Options, monitors: list[Any]) -> Scoring:
     if options.rank_by is not None:
         signed = (sign + name for name in numbers if name != "loss" for sign in ("", "-"))
         usual = {"method": ("score", "loss"), "objective": ("loss",)}.get(options.kind, ())
+        if not (usual or numbers):
+            raise UsageError(
+                f"{option('rank_by')} needs a metric, or a probe that gives one number."
+            )
         choose("rank_by", str(options.rank_by), dict.fromkeys((*usual, *signed)))
     if not isinstance(design, ModelDesign):
         if options.rank_by or options.kind == "algorithm":

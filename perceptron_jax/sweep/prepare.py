@@ -59,6 +59,11 @@ def _drawn(options: Options, reader: FrameReader, settings: tuple[tuple[str, Any
     with precision(options.dtype):
         with afresh(), naming("The function that draws an example"):
             traced = trace(example, key_shape(), numbers)
+        if not traced.depends_on(0):
+            raise UsageError(
+                "The function that draws an example ignores its key, so all its draws would be "
+                "one and the same. Draw with jax.random, not with NumPy."
+            )
         sample = jax.device_get(_sampler(traced, _sample_rows(traced, options))(numbers))
         if options.kind != "method":
             design = _stored(sample, None, options, reader)

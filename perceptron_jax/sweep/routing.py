@@ -131,6 +131,7 @@ def check_unambiguous(options: Options) -> None:
 
     A `beta` that is meant for the user's optimizer would otherwise also set Muon's momentum.
     """
+    _check_received(options)
     reached: dict[tuple[int | None, str], list[tuple[Recipient, bool]]] = {}
     budget = ["steps"] * (options.steps is not None)
     for number, grid in enumerate(options.each_grid):
@@ -160,6 +161,25 @@ def check_unambiguous(options: Options) -> None:
                 f"{name} would reach both your {kind} {label} and {others[0]}. To give it to "
                 f"yours alone, write {_spelled(f'{label}__{name}')} instead."
             )
+
+
+def _check_received(options: Options) -> None:
+    """Refuse a keyword that a function of whole batches or of draws names, and would not get.
+
+    That function would go on with its own default, as if it had been given nothing.
+    """
+    for grid in options.each_grid:
+        own = {kind: dict(zip(*each, strict=True)) for kind, each in grid.parts.items()}
+        own = {kind: own[kind] for kind in own.keys() & {"objective", "algorithm"}}
+        given = [*filter(grid.is_given, grid.keywords), *grid.settings]
+        for part in _each(own | {"draw": {"draw": options.draw} if options.draw else {}}):
+            settings = ["learning_rate", *grid.settings]
+            received = {route.parameter for route in part.routes(settings)}
+            for name in (name for name in given if part.names(name) and name not in received):
+                raise UsageError(
+                    f"{name} is the sweep's own, and does not reach your {part.kind}. To give it a "
+                    f"value, write {_spelled(f'{part.kind}__{name}')} too."
+                )
 
 
 def _spelled(keyword: str) -> str:

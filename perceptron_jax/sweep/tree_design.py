@@ -90,6 +90,10 @@ def _read(name: str, given: Any, dtype: str) -> tuple[Any, Any]:
                 f"{name} holds a data frame, and an objective or an algorithm takes arrays. Give "
                 "frame.to_numpy(), a dict of its columns, or what data.load makes of it."
             )
+        if isinstance(values, jax.Array) and jax.dtypes.issubdtype(
+            values.dtype, jax.dtypes.prng_key
+        ):
+            raise UsageError(f"{name} holds keys. Give jax.random.key_data of them.")
         array = arrays.dense(name, values)
         if array.dtype.kind in "iub":
             return arrays.integers(name, array)

@@ -111,6 +111,10 @@ def with_epsilon(w, batch, key, eps):
     return jnp.sqrt(w @ w + eps)
 
 
+def descend(init=lambda key: jnp.zeros(3), loss=lambda params, x, key: 0.0):
+    return pj.train(pj.descent(pj.Objective(init, loss), optax.sgd), X, steps=1)
+
+
 @pytest.mark.parametrize(
     ("call", "words"),
     [
@@ -131,8 +135,35 @@ def with_epsilon(w, batch, key, eps):
             ),
             "one number for the whole batch",
         ),
+        (lambda: descend(lambda key: {"w": 0.0, "b": 0}), "Write 0.0 for 0"),
+        (lambda: descend(lambda key: {"part": pj.Stateful(0.0, 1.0)}), "only the whole tree"),
+        (lambda: descend(loss=lambda w, x, key: (x @ w > 0).sum()), "must be a float"),
+        (lambda: descend(loss=lambda w, x, key, steps=9: w @ w), "steps is train's own"),
+        (lambda: pj.trick(X[0]), "number of features"),
     ],
 )
 def test_a_mistake_is_named(call, words):
     with pytest.raises(pj.UsageError, match=words):
         call()
+
+
+def test_a_loss_of_regression_fits_numbers_unless_it_is_told_of_classes():
+    y = X @ np.array([1.0, 2.0, 3.0])
+    state = pj.train(pj.descent(pj.supervised(X[0], "mse"), optax.sgd), (X, y), steps=2000)
+    np.testing.assert_allclose(state.params[0]["w"], [[1, 2, 3]], atol=1e-3)
+
+
+@pytest.mark.parametrize("method", ["trick", "perceptron", "hinge", "log", "softmax"])
+def test_two_classes_may_be_signs_and_a_label_that_is_no_class_shows(method):
+    def weights(y):
+        if method == "trick":
+            return pj.train(pj.trick(3), (X, y), steps=3)[0]["w"]
+        rule = pj.descent(pj.supervised(X[0], method), optax.sgd)
+        return pj.train(rule, (X, y), steps=3).params[0]["w"]
+
+    is_positive = X[:, 0] > 0
+    expected = weights(is_positive)
+    assert np.isfinite(expected).all()
+    np.testing.assert_array_equal(weights(2 * is_positive - 1), expected)
+    for stray in (2, 0.5):
+        assert np.isnan(weights(np.append(is_positive[1:], stray))).all()

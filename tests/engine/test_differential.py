@@ -284,6 +284,10 @@ def expected_of_model(x, y, options, method, at, settings):
                 guess = scores[:, 0] >= 0 if scores.shape[1] == 1 else scores.argmax(1)
                 values["error"] = guess != y
             found |= {f"{name}_{k}": jnp.average(v, weights=weights) for k, v in values.items()}
+            # A class that the fold does not train on is left out of its held-out loss.
+            if name == "val" and classes and y.ndim == 1:
+                is_known = jnp.isin(y, splits["train"][1])
+                found["val_loss"] = jnp.average(values["loss"], weights=weights * is_known)
         return found
 
     if method == "trick":

@@ -216,6 +216,53 @@ def test_extending_a_loaded_sweep_names_what_is_missing_or_differs(tmp_path):
     assert saved.extend(epochs=3, x=X, y=Y, **given).epochs[-1] == 3
 
 
+def test_an_infinity_that_goes_does_not_hide_one_that_comes():
+    def step(state, batch, key, factor):
+        return {"w": factor * state["w"], "least": jnp.minimum(state["least"], state["w"])}
+
+    rule = pj.Algorithm(lambda key: {"w": 1.0, "least": jnp.inf}, step)
+    runs = pj.run_sweep(X, algorithm=rule, factor=[2.0, 1e9], steps=9)
+    assert runs.status.tolist() == [["unfinished"], ["diverged"]]
+
+
+def test_a_state_of_unusual_arrays_is_measured_saved_and_extended(tmp_path):
+    def init(key):
+        return {"is_odd": False, "count": jnp.zeros((), jnp.bfloat16), "empty": jnp.zeros(0)}
+
+    def step(state, batch, key):
+        return state | {"is_odd": ~state["is_odd"], "count": state["count"] + 1}
+
+    given = {"algorithm": pj.Algorithm(init, step), "metrics": {"n": lambda s, batch: s["count"]}}
+    pj.run_sweep(X, steps=3, out=tmp_path, figures=False, **given)
+    saved = pj.load(tmp_path)
+    assert saved.params["count"].tolist() == [3] and saved.params["empty"].shape == (1, 0)
+    longer = saved.extend(x=X, steps=5, **given)
+    assert longer.train_n.tolist() == [5] and longer.params["is_odd"].tolist() == [True]
+
+
+def test_a_state_without_floats_needs_no_measurement():
+    counting = pj.Algorithm(lambda key: 0, lambda count, x, key: count + len(x))
+    assert pj.run_sweep(X, algorithm=counting, epochs=3).params.tolist() == [90]
+
+
+def test_the_old_end_of_an_extended_sweep_is_no_candidate_for_its_best_weights():
+    # The weight passes the validation target of 2 at the second step, and moves on.
+    def loss(w, x, key, training):
+        return -w if training else jnp.mean((w - x) ** 2)
+
+    options = {"objective": pj.Objective(lambda key: 0.0, loss), "validation": np.full(2, 2.0)}
+    options |= {"learning_rate": 1.0, "batch_size": 1, "keep": "best", "eval_every": 5}
+    shorter = pj.run_sweep(Y, steps=2, **options)
+    assert shorter.params.tolist() == [2]
+    assert shorter.extend(steps=7).params == pj.run_sweep(Y, steps=7, **options).params != 2
+
+
+def test_objectives_that_give_different_numbers_share_those_that_all_have():
+    plain = REGRESSION._replace(loss=lambda params, batch, key: square(params["w"], batch))
+    runs = pj.run_sweep(X, Y, objective={"with": REGRESSION, "plain": plain}, steps=3)
+    assert {*runs.to_xarray()} == {"status", "steps_run", "train_loss", "train_loss_curve"}
+
+
 def test_an_algorithm_keeps_its_own_default_rate_and_is_never_frozen():
     def double(state, batch, key, learning_rate=3.0):
         return {"w": state["w"] * 2, "rate": learning_rate, "least": state["least"]}
@@ -285,6 +332,10 @@ def grows(w, batch, key):
     return jnp.append(w, 0)
 
 
+def sized(w, batch, key, batch_size=7):
+    return w + batch_size
+
+
 def rounds(count, batch, key):
     return count + batch[1].sum()
 
@@ -309,6 +360,12 @@ def rounds(count, batch, key):
         (X, {"algorithm": DELTA, "validation": (X[:, :2], Y)}, "A row of validation"),
         (X, {"algorithm": DELTA._replace(step=grows)}, r"float32\[3\], and becomes float32\[4\]"),
         (X, {"algorithm": pj.Algorithm(lambda key: np.int32(0), rounds)}, "kinds of number"),
+        (X, {"algorithm": DELTA, "rank_by": "error"}, "needs a metric"),
+        (X, {"algorithm": DELTA, "validation": draw}, "takes stored rows"),
+        (X, {"algorithm": DELTA._replace(step=sized), "batch_size": 2}, "algorithm__batch_size="),
+        (lambda key, l2=1.0: draw(key), {"objective": REGRESSION, "steps": 5, "l2": 2}, "draw__l2"),
+        (lambda key: (X[0], Y[0]), {"algorithm": DELTA, "steps": 5}, "ignores its key"),
+        (jax.random.split(jax.random.key(0), 30), {"algorithm": DELTA}, "holds keys"),
         (X[:5], {"algorithm": DELTA}, "same number of rows"),
         (pd.DataFrame(X), {"algorithm": DELTA}, "holds a data frame"),
         (draw, {"algorithm": DELTA}, "give steps="),

@@ -30,10 +30,15 @@ def write_runs(folder: Path, runs: Results) -> None:
     head = {f".axis/{name}": values for name, values in (runs.axes | runs.repeats).items()}
     described, count = [], 0
     for number, group in enumerate(runs.groups):
-        entries = {}
+        entries, runs_in_group = {}, group.arrays["status"].size
         for name, array in group.arrays.items():
+            # NumPy's format has no bfloat16 or float8, which float32 holds exactly.
+            array = array.astype(np.float32) if array.dtype.kind == "V" else array
             file, stored = _place_of(name, "hidden" in group.constants)
-            rows, others = array.reshape(-1, *array.shape[4:]), blocks[file].get(stored, {})
+            rows, others = (
+                array.reshape(runs_in_group, *array.shape[4:]),
+                blocks[file].get(stored, {}),
+            )
             if any((a.ndim, a.dtype.kind) != (rows.ndim, rows.dtype.kind) for a in others.values()):
                 stored += f"@{number}"
             blocks[file].setdefault(stored, {})[count] = rows
@@ -41,7 +46,7 @@ def write_runs(folder: Path, runs: Results) -> None:
         head |= {f".positions/{number}/{name}": p for name, p in group.positions.items()}
         about = {"settings": len(group), "constants": group.constants, "facts": group.facts}
         described.append(about | {"positions": list(group.positions), "arrays": entries})
-        count += group.arrays["status"].size
+        count += runs_in_group
     if runs.scoring.worst is not None:
         head[".worst"] = runs.scoring.worst
     layout = json.dumps({"axes": list(runs.axes), "statuses": STATUSES, "groups": described})

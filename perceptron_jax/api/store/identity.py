@@ -92,7 +92,7 @@ def why_retrain(
         difference = _other_rows(plan, now, saved) or _other_settings(plan, saved, call)
     if difference:
         raise UsageError(
-            f"This is not the sweep that was saved in {folder}: {difference}. Only the epochs and "
+            f"This is not the sweep that was saved in {folder}: {difference}. Only the budget and "
             f"the seeds can be extended, so undo that change, or start a sweep in another folder."
         )
     then = before.versions if before else {}
