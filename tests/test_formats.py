@@ -2,13 +2,14 @@
 
 import json
 import shutil
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from perceptron_jax import UsageError, cli, data, load
+from perceptron_jax import Algorithm, UsageError, cli, data, load
 from perceptron_jax.api.store import folder
 
 SAVED = Path(__file__).parent / "formats"
@@ -51,3 +52,25 @@ def test_a_newer_or_damaged_folder_is_named(tmp_path):
     (copy / "summary.json").write_text('{"format_version": 99}')
     with pytest.raises(UsageError, match="Upgrade"):
         load(copy)
+
+
+def hebb(w, batch, key, learning_rate):
+    x, y = batch
+    return w + learning_rate * y @ x
+
+
+def length(w, batch):
+    return (w @ w) ** 0.5
+
+
+def test_a_saved_sweep_of_an_algorithm_opens_and_is_extended():
+    runs = load(SAVED / "v4_algorithm")
+    x, y = np.eye(2), np.array([3.0, 4.0])
+    assert list(runs.axes) == ["learning_rate", "seed"] and runs.steps.tolist() == [0, 1, 2]
+    np.testing.assert_array_equal(runs.params[:, 0], [[3, 4], [6, 8]])
+    np.testing.assert_allclose(runs.curves.train_length[:, 0], [[0, 2.5, 5], [0, 5, 10]])
+    assert runs.best["learning_rate"] == 1
+    rule = Algorithm(lambda key: np.zeros(2), hebb)
+    with warnings.catch_warnings(action="ignore"):  # Another version trains the runs again.
+        longer = runs.extend(x=x, y=y, algorithm=rule, metrics=[length], steps=4)
+    np.testing.assert_array_equal(longer.params[:, 0], [[6, 8], [12, 16]])
