@@ -115,7 +115,11 @@ def _jitted(
                 function, mesh=devices.mesh, in_specs=specs, out_specs=TILES, check_vma=False
             )
         chosen = options(devices.platform, effort, level, layout.runs_last)
-        return jax.jit(function, compiler_options=chosen, donate_argnums=donated)
+        # Left to itself, JAX would not split an empty array of the state as the next call expects.
+        placed = devices.sharding(TILES)
+        return jax.jit(
+            function, out_shardings=placed, compiler_options=chosen, donate_argnums=donated
+        )
 
     # The start is optimised lightly, or LLVM can spend seconds unrolling its random draws.
     lighter = Optimisation.LIGHT if optimisation is Optimisation.FULL else optimisation

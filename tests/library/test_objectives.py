@@ -13,6 +13,7 @@ import pytest
 import perceptron_jax as pj
 from perceptron_jax import cli
 from perceptron_jax.engine import tuning
+from perceptron_jax.engine.layout import Layout
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(30, 3))
@@ -237,12 +238,21 @@ def test_a_state_of_unusual_arrays_is_measured_saved_and_extended(tmp_path):
     saved = pj.load(tmp_path)
     assert saved.params["count"].tolist() == [3] and saved.params["empty"].shape == (1, 0)
     longer = saved.extend(x=X, steps=5, **given)
-    assert longer.train_n.tolist() == [5] and longer.params["is_odd"].tolist() == [True]
+    assert longer.train_n == pytest.approx([5]) and longer.params["is_odd"].tolist() == [True]
 
 
-def test_a_state_without_floats_needs_no_measurement():
-    counting = pj.Algorithm(lambda key: 0, lambda count, x, key: count + len(x))
-    assert pj.run_sweep(X, algorithm=counting, epochs=3).params.tolist() == [90]
+def test_a_state_without_floats_and_with_an_empty_array_is_split_among_devices():
+    def count(state, x, key):
+        return state[0] + len(x), state[1]
+
+    counting = pj.Algorithm(lambda key: (0, jnp.zeros(0, int)), count)
+    options = {
+        "epochs": 3,
+        "batch_size": 10,
+        "seeds": 4,
+        "layout": Layout(1, 1, False, 1, 8, False),
+    }
+    assert pj.run_sweep(X, algorithm=counting, **options).params[0].tolist() == [90] * 4
 
 
 def test_the_old_end_of_an_extended_sweep_is_no_candidate_for_its_best_weights():

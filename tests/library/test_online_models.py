@@ -63,7 +63,8 @@ def test_the_score_on_draws_is_the_true_accuracy_and_the_winner_predicts(tmp_pat
     flipped = np.array([[0], [0.2]])
     expected = agreement * (1 - flipped) + (1 - agreement) * flipped
     np.testing.assert_allclose(runs.train_score, expected, atol=4 * 0.5 / 4096**0.5)
-    assert runs.best["flipped"] == 0
+    with pytest.warns(pj.SweepWarning, match="changes with flipped"):
+        assert runs.best["flipped"] == 0
     assert pj.load(tmp_path).predict(np.outer([-1, 1], np.eye(8)[0])).tolist() == [-1, 1]
     assert "draws of its own" in (tmp_path / "report.md").read_text(encoding="utf-8")
 
