@@ -134,8 +134,8 @@ def _check_arguments(
             raise UsageError(f"{name} must be a plain whole number of 0 or more, not {count!r}.")
     known = keywords(algorithm.init, 1) | keywords(algorithm.step, 3)
     known |= keywords(data, 1) if callable(data) else set()
-    for name in known & {"steps", *["batch_size"] * (batch_size > 0)}:
-        raise UsageError(f"{name} is train's own, and reaches no function. Rename that parameter.")
+    if clashes := known & ({"steps", "batch_size"} if batch_size else {"steps"}):
+        raise UsageError(f"{min(clashes)} is train's own, and reaches no function. Rename yours.")
     if ANY not in known and (unknown := settings.keys() - known):
         raise UsageError(
             f"Nothing in this run has a parameter {min(unknown)}. Its settings are: "

@@ -167,3 +167,8 @@ def test_two_classes_may_be_signs_and_a_label_that_is_no_class_shows(method):
     np.testing.assert_array_equal(weights(2 * is_positive - 1), expected)
     for stray in (2, 0.5):
         assert np.isnan(weights(np.append(is_positive[1:], stray))).all()
+
+
+def test_the_counts_may_be_numpys_integers():
+    counting = pj.Algorithm(lambda key: 0, lambda count, x, key: count + len(x))
+    assert pj.train(counting, X, steps=np.int64(2), batch_size=np.int64(3)) == 6

@@ -9,6 +9,11 @@ import optax
 import perceptron_jax as pj
 
 
+def exact_noise(key, shape):
+    """Noise in [-2, 2). A float32 Gaussian's last bit depends on how XLA compiles it."""
+    return 4 * jax.random.uniform(key, shape, jnp.float32) - 2
+
+
 def exponential(score, label):
     return jnp.exp(-label * score)
 
@@ -176,7 +181,7 @@ def regression(params, batch, key, strength=1.0):
 
 def contrastive(params, batch, key, strength=1.0):
     """Every row is set against every other, with noise."""
-    noise = jax.random.normal(key, (2, *batch["x"].shape), jnp.float32)
+    noise = exact_noise(key, (2, *batch["x"].shape))
     a, b = jnp.tanh((batch["x"] + 0.1 * noise) @ params["w"] + params["b"])
     return optax.softmax_cross_entropy(strength * a @ b.T, jnp.eye(len(a))).mean()
 
@@ -185,7 +190,8 @@ def centred(model, batch, key, training, strength=1.0):
     errors = residual(model.params, batch)
     centre = errors.mean() if training else model.state
     state = 0.5 * model.state + 0.5 * centre
-    return jnp.mean((errors - strength * centre / 2) ** 2), {"state": state}
+    # Taking off the whole mean would leave the bias a gradient of rounding, for Adam to magnify.
+    return jnp.mean((errors - strength * centre / 3) ** 2), {"state": state}
 
 
 def normalised_steps(state, batch, key, learning_rate, strength=1.0):
@@ -197,7 +203,7 @@ def normalised_steps(state, batch, key, learning_rate, strength=1.0):
 
 
 def random_search(state, batch, key, learning_rate, strength=1.0):
-    direction = jax.random.normal(key, state["w"].shape, jnp.float32)
+    direction = exact_noise(key, state["w"].shape)
     gain = mean_square(state, batch) - mean_square(state | {"w": state["w"] + direction}, batch)
     w = state["w"] + learning_rate * jnp.tanh(gain / strength) * direction
     return state | {"w": w, "rows": state["rows"] + len(batch["x"])}
@@ -213,10 +219,10 @@ OWN = {
 
 
 def draw_tree(key, spread=1.0):
-    x = spread * jax.random.normal(key, (3,), jnp.float32)
+    x = spread * exact_noise(key, (3,))
     return {"x": x, "pair": (x[0] - x[1], (x[2] > 0) + 1)}
 
 
 def draw_pair(key, spread=1.0):
-    x = spread * jax.random.normal(key, (5,), jnp.float32)
+    x = spread * exact_noise(key, (5,))
     return x, (x[0] > x[1]).astype(jnp.int32)
